@@ -1,0 +1,3 @@
+"""Noise-robust speaker verification by sparse coding."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,5 @@
+"""Commands that read scores."""
+
+import typer
+
+app = typer.Typer()

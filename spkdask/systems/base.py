@@ -1,0 +1,119 @@
+"""What a system is: options, and a few methods from arrays to arrays.
+
+The pipeline and the verifier call the methods in this order:
+
+    features → learn → encode → train → (accumulate → update)* → enrol → score
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from spkdask.arrays import Array, Arrays, Floats
+
+
+class Stage(IntEnum):
+    """Annotate an option with the first stage that reads it; earlier stages are then shared."""
+
+    FEATURES = 0
+    CODES = 1
+    BACKGROUND = 2
+    ENROLMENT = 3
+    SCORING = 4
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """One recording's features or codes. Copy 0 is as recorded; the others have training noise."""
+
+    speaker: str
+    arrays: Arrays
+    copy: int = 0
+
+
+@dataclass(frozen=True)
+class Model:
+    """An enrolled voice."""
+
+    speaker: str
+    arrays: Arrays
+
+
+Norm = Literal["none", "z", "t", "s", "as"]
+
+
+class System(BaseModel):
+    """Base of every system. Fields are the options of its table in a job file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    version: ClassVar[int] = 1
+    """Part of every store key. Raise it whenever the same options would give other numbers."""
+
+    learn_seconds: ClassVar[float] = 0
+    """Background audio given to `learn`. With 0 there is no dictionary and no `encode`."""
+
+    train_seconds: ClassVar[float] = 0
+    """Background audio given to `train`, which runs in one task."""
+
+    # The job sets these two for all its systems.
+    seed: Annotated[int, Stage.CODES] = 0
+    sample_rate: Annotated[int, Stage.FEATURES] = 8000
+
+    background: Annotated[str | None, Stage.SCORING] = None
+    augment: Annotated[int, Stage.SCORING, Field(ge=0, le=32)] = 0
+    by_gender: Annotated[bool, Stage.SCORING] = False
+    norm: Annotated[Norm, Stage.SCORING] = "t"
+    norm_cohort: Annotated[int, Stage.SCORING, Field(ge=2, le=5000)] = 200
+    norm_top: Annotated[int, Stage.SCORING, Field(ge=2)] = 20
+
+    @abstractmethod
+    def features(self, samples: Floats) -> Arrays | None:
+        """Describe mono audio at `sample_rate`, or return None if it has no usable speech."""
+
+    def learn(self, background: Sequence[Utterance]) -> Arrays:
+        """Learn the dictionary that `encode` uses, from background features."""
+        return {}
+
+    def encode(self, features: Arrays, dictionary: Arrays) -> Arrays:
+        """Code one utterance. Every later method sees codes in place of features."""
+        return features
+
+    def train(self, background: Sequence[Utterance]) -> Arrays:
+        """Make the background model, or the start that `rounds` of map-reduce refine."""
+        return {}
+
+    @property
+    def rounds(self) -> int:
+        """Passes of `accumulate` and `update` over all the background speech."""
+        return 0
+
+    def accumulate(self, background: Sequence[Utterance], state: Arrays) -> Arrays:
+        """Statistics of one chunk of the background. The chunks' statistics are added up."""
+        raise NotImplementedError
+
+    def update(self, state: Arrays, totals: Arrays) -> Arrays:
+        """The next background model, from the summed statistics."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def enrol(self, utterances: Sequence[Utterance], state: Arrays) -> Arrays:
+        """Model one speaker. `state` holds the dictionary's and the background model's arrays."""
+
+    @abstractmethod
+    def score(
+        self, test: Arrays, models: Sequence[Model], state: Arrays, rivals: Sequence[Model]
+    ) -> Array:
+        """One raw score per model, higher for the same speaker, whatever the other models are."""
+
+    def options(self, stage: Stage) -> dict[str, Any]:
+        """The options that `stage` and the stages before it read."""
+        return {
+            name: getattr(self, name)
+            for name, field in type(self).model_fields.items()
+            if next((m for m in field.metadata if isinstance(m, Stage)), Stage.FEATURES) <= stage
+        }
