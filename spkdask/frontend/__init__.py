@@ -1,0 +1,1 @@
+"""From samples to frames: levels, noise, speech detection and cepstra."""

@@ -1,0 +1,66 @@
+"""The speech level that a signal-to-noise ratio refers to."""
+
+from typing import Literal
+
+import numpy as np
+
+from spkdask.arrays import Array, Floats
+from spkdask.jit import kernel
+
+SnrDefinition = Literal["p56", "whole-file"]
+
+SMOOTHING_SECONDS = 0.03
+HANGOVER_SECONDS = 0.2
+MARGIN_DB = 15.9
+THRESHOLDS = 2.0 ** np.arange(-15, 0)
+
+
+def without_offset(samples: Floats) -> Floats:
+    """The samples less their DC offset."""
+    return samples - np.float32(samples.mean(dtype=np.float64)) if len(samples) else samples
+
+
+def rms(samples: Floats) -> float:
+    return float(np.sqrt(np.square(samples).mean(dtype=np.float64))) if len(samples) else 0.0
+
+
+def speech_level(samples: Floats, *, sample_rate: int, definition: SnrDefinition = "p56") -> float:
+    """RMS amplitude of the speech, without its DC offset; 0 for silence."""
+    samples = without_offset(samples)
+    return active_level(samples, sample_rate=sample_rate) if definition == "p56" else rms(samples)
+
+
+def active_level(samples: Floats, *, sample_rate: int) -> float:
+    """RMS amplitude while speech is active, by ITU-T P.56 method B.
+
+    The thresholds are taken relative to the peak, so the level scales exactly with the signal.
+    """
+    overall = rms(samples)
+    if overall == 0:
+        return 0.0
+    thresholds = THRESHOLDS * float(np.abs(samples).max())
+    decay = np.exp(-1 / (SMOOTHING_SECONDS * sample_rate))
+    counts = _count_active(samples, thresholds, decay, round(HANGOVER_SECONDS * sample_rate))
+    reached = counts > 0
+    if not reached.any():
+        return overall
+    levels = 20 * np.log10(overall) + 10 * np.log10(len(samples) / counts[reached])
+    margins = levels - 20 * np.log10(thresholds[reached])
+    # The margin shrinks as the threshold rises; interpolate where it first crosses MARGIN_DB.
+    level = np.interp(-MARGIN_DB, np.maximum.accumulate(-margins), levels)
+    return float(10 ** (level / 20))
+
+
+@kernel
+def _count_active(samples: Floats, thresholds: Array, decay: float, hangover: int) -> Array:
+    counts = np.zeros(len(thresholds), np.int64)
+    active_until = np.zeros(len(thresholds), np.int64)
+    smooth = envelope = 0.0
+    for t in range(len(samples)):
+        smooth = decay * smooth + (1 - decay) * abs(samples[t])
+        envelope = decay * envelope + (1 - decay) * smooth
+        for j in range(len(thresholds)):
+            if envelope >= thresholds[j]:
+                active_until[j] = t + hangover + 1
+            counts[j] += t < active_until[j]
+    return counts

@@ -1,0 +1,47 @@
+"""Mel-frequency cepstral coefficients."""
+
+from functools import cache
+
+import numpy as np
+import scipy.fft
+
+from spkdask.arrays import Floats
+from spkdask.frontend.framing import fft_size, frame_sizes, power_spectra
+
+POWER_FLOOR = np.float32(1e-10)
+
+
+def mfcc(
+    samples: Floats,
+    *,
+    sample_rate: int,
+    n_cepstra: int = 16,
+    n_bands: int = 24,
+    low_hertz: float = 0.0,
+    pre_emphasis: float = 0.97,
+) -> Floats:
+    """Cepstra c0 to c`n_cepstra` of the natural log of mel band powers: (frames, n_cepstra + 1)."""
+    n_fft = fft_size(frame_sizes(sample_rate)[0])
+    filters = mel_filters(sample_rate, n_fft, n_bands, low_hertz)
+    cosines = cosine_transform(n_bands, n_cepstra + 1)
+    blocks = [
+        np.log(power @ filters + POWER_FLOOR) @ cosines
+        for power in power_spectra(samples, sample_rate=sample_rate, pre_emphasis=pre_emphasis)
+    ]
+    return np.concatenate([np.empty((0, n_cepstra + 1), np.float32), *blocks])
+
+
+@cache
+def mel_filters(sample_rate: int, n_fft: int, n_bands: int, low_hertz: float) -> Floats:
+    """librosa's triangular filters, as a matrix (bins, bands)."""
+    import librosa.filters
+
+    filters = librosa.filters.mel(sr=sample_rate, n_fft=n_fft, n_mels=n_bands, fmin=low_hertz)
+    return np.ascontiguousarray(filters.T)
+
+
+@cache
+def cosine_transform(n_bands: int, n_coefficients: int) -> Floats:
+    """The first columns (bands, coefficients) of the orthonormal DCT-II."""
+    transform = scipy.fft.dct(np.eye(n_bands, dtype=np.float32), norm="ortho")
+    return np.ascontiguousarray(transform[:, :n_coefficients])

@@ -1,0 +1,179 @@
+"""Gaussian mixtures with diagonal covariances: EM, MAP adaptation and top-N scoring."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from spkdask.arrays import Array, Arrays, Floats
+from spkdask.jit import kernel
+
+BLOCK_VALUES = 1 << 17  # log densities held at once: half a megabyte stays in cache
+VARIANCE_FLOOR = 0.01  # of the variance of all the frames
+SMALLEST_LOG_RATIO = np.float32(-40)  # smaller posteriors would make slow, denormal products
+
+
+def statistics(frames: Floats, mixture: Arrays) -> Array:
+    """The E-step: (components, 1 + 2d) sums of the posterior times [1, x, x²]."""
+    totals = np.zeros(mixture["natural"].shape)
+    for moments, posteriors in _log_densities(frames, mixture):
+        _subtract_row_maxima(posteriors)
+        np.exp(posteriors, out=posteriors)
+        totals += posteriors.T @ (moments / posteriors.sum(axis=1, keepdims=True))
+    return totals
+
+
+def maximise(totals: Array) -> Arrays:
+    """The M-step. One frame's worth of the overall statistics keeps an empty component alive."""
+    overall = totals.sum(axis=0, keepdims=True) / totals[:, 0].sum()
+    counts, means, variances = _moments(totals + 1e-3 * overall)
+    floor = np.maximum(VARIANCE_FLOOR * _moments(overall)[2], 1e-8)
+    return make_mixture(counts / counts.sum(), means, np.maximum(variances, floor))
+
+
+def make_mixture(weights: Array, means: Array, variances: Array) -> Arrays:
+    """A mixture, with the `natural` parameters that give log densities in one product."""
+    spread = (np.log(2 * np.pi * variances) + means**2 / variances).sum(axis=1)
+    natural = np.column_stack([np.log(weights) - spread / 2, means / variances, -0.5 / variances])
+    arrays = {"weights": weights, "means": means, "variances": variances, "natural": natural}
+    return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+
+def grow(frames: Floats, *, components: int, rng: np.random.Generator) -> Arrays:
+    """A start for EM: split the heaviest components until there are enough.
+
+    Each size is refined on just enough frames for it, so the whole costs about as much as a few
+    passes at the final size.
+    """
+    mixture = make_mixture(np.ones(1), frames.mean(axis=0)[None], frames.var(axis=0)[None] + 1e-8)
+    shuffled = rng.permutation(frames)
+    while (size := len(mixture["weights"])) < components:
+        mixture = _split(mixture, min(size, components - size), rng)
+        for _ in range(4):
+            mixture = maximise(statistics(shuffled[: max(100 * size, 10_000)], mixture))
+    return mixture
+
+
+def adapt_means(frames: Floats, mixture: Arrays, *, relevance: float) -> Floats:
+    """MAP estimates (components, d) of the means (Reynolds, Quatieri and Dunn, 2000)."""
+    totals = statistics(frames, mixture)
+    counts, sums = totals[:, :1], totals[:, 1 : 1 + frames.shape[1]]
+    return ((sums + relevance * mixture["means"]) / (counts + relevance)).astype(np.float32)
+
+
+def log_density_shifts(means: Floats, mixture: Arrays) -> Floats:
+    """How new means change each component's log density: a row times [1, x]. (components, 1 + d)"""
+    slopes = (means - mixture["means"]) / mixture["variances"]
+    return np.column_stack([-0.5 * (slopes * (means + mixture["means"])).sum(axis=1), slopes])
+
+
+def log_likelihood_ratios(
+    frames: Floats, mixture: Arrays, speakers: Sequence[Floats], *, top: int
+) -> Array:
+    """Each speaker's mean log-likelihood ratio to `mixture`, on each frame's `top` components.
+
+    `speakers` holds each one's `log_density_shifts`.
+    """
+    top = min(top, len(mixture["weights"]))
+    totals = np.zeros(len(speakers))
+    for first in range(0, len(frames), 4096):
+        block = frames[first : first + 4096]
+        best = [_best_components(scores, top) for _, scores in _log_densities(block, mixture)]
+        components, log_densities = (np.hstack(part) for part in zip(*best, strict=True))
+        log_posteriors = log_densities - np.logaddexp.reduce(log_densities, axis=0)
+        extended = np.insert(block, 0, 1, axis=1)
+        for index, shifts in enumerate(speakers):
+            ratios, peaks = _shifted(extended, components, log_posteriors, shifts)
+            totals[index] += peaks + np.log(np.exp(ratios, out=ratios).sum(axis=0)).sum()
+    return totals / len(frames)
+
+
+def _log_densities(frames: Floats, mixture: Arrays) -> Iterator[tuple[Floats, Floats]]:
+    """Blocks of [1, x, x²], each with its weighted log densities (frames, components)."""
+    natural = mixture["natural"]
+    rows = max(256, BLOCK_VALUES // len(natural))
+    for first in range(0, len(frames), rows):
+        block = frames[first : first + rows]
+        moments = np.hstack([np.ones((len(block), 1), np.float32), block, block * block])
+        yield moments, moments @ natural.T
+
+
+def _moments(totals: Array) -> tuple[Array, Array, Array]:
+    means, squares = np.hsplit(totals[:, 1:] / totals[:, :1], 2)
+    return totals[:, 0], means, squares - means**2
+
+
+def _split(mixture: Arrays, count: int, rng: np.random.Generator) -> Arrays:
+    weights, means, variances = (mixture[name].copy() for name in ("weights", "means", "variances"))
+    heaviest = np.argsort(-weights, kind="stable")[:count]
+    step = 0.2 * np.sqrt(variances[heaviest]) * rng.choice([-1, 1], (count, means.shape[1]))
+    weights[heaviest] /= 2
+    means[heaviest] -= step
+    return make_mixture(
+        np.concatenate([weights, weights[heaviest]]),
+        np.concatenate([means, means[heaviest] + 2 * step]),
+        np.concatenate([variances, variances[heaviest]]),
+    )
+
+
+@kernel
+def _ordered_bits(bits: np.int32) -> np.int32:
+    """A float's bits as an integer of the same order, since integer maxima vectorise. Self-inverse."""
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@kernel
+def _subtract_row_maxima(values: Floats) -> None:
+    bits = values.view(np.int32)
+    for t in range(len(values)):
+        highest = np.int32(-(2**31))
+        for k in range(values.shape[1]):
+            highest = max(highest, _ordered_bits(bits[t, k]))
+        peak = np.int32(_ordered_bits(highest)).view(np.float32)
+        for k in range(values.shape[1]):
+            values[t, k] = max(values[t, k] - peak, SMALLEST_LOG_RATIO)
+
+
+@kernel
+def _best_components(values: Floats, top: int) -> tuple[Array, Floats]:
+    """The columns and values, each (top, rows), of every row's `top` largest values.
+
+    The column rides in the low bits of an integer key, so values within 0.03% may swap places.
+    """
+    rows, columns = values.shape
+    low_bits = np.int32((1 << int(np.ceil(np.log2(columns)))) - 1)
+    bits = values.view(np.int32)
+    keys = np.empty(columns, np.int32)
+    best, best_values = np.empty((top, rows), np.uint16), np.empty((top, rows), np.float32)
+    for t in range(rows):
+        for k in range(columns):
+            keys[k] = (_ordered_bits(bits[t, k]) & ~low_bits) | k
+        for rank in range(top):
+            highest = np.int32(-(2**31))
+            for k in range(columns):
+                highest = max(highest, keys[k])
+            column = highest & low_bits
+            best[rank, t], best_values[rank, t] = column, values[t, column]
+            keys[column] = -(2**31)
+    return best, best_values
+
+
+@kernel
+def _shifted(
+    extended: Floats, components: Array, log_posteriors: Floats, shifts: Floats
+) -> tuple[Floats, float]:
+    """Log posteriors plus one speaker's shifts, less each frame's peak; and the peaks' sum."""
+    ratios = np.empty_like(log_posteriors)
+    peaks = 0.0
+    for t in range(len(extended)):
+        peak = np.float32(-np.inf)
+        for rank in range(len(ratios)):
+            component = components[rank, t]
+            shift = np.float32(0)
+            for i in range(extended.shape[1]):
+                shift += shifts[component, i] * extended[t, i]
+            ratios[rank, t] = log_posteriors[rank, t] + shift
+            peak = max(peak, ratios[rank, t])
+        for rank in range(len(ratios)):
+            ratios[rank, t] = max(ratios[rank, t] - peak, SMALLEST_LOG_RATIO)
+        peaks += peak
+    return ratios, peaks
