@@ -1,0 +1,91 @@
+"""The boundary: whatever passes these checks is safe to hand to a kernel."""
+
+from numbers import Integral, Real
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spkdask.arrays import Floats
+from spkdask.errors import InputError
+
+LARGEST_VALUE = 1e30
+"""Leaves room in float32 for the products and codes of a frame."""
+
+MOST_ATOMS = 2**24
+"""Kernels count atoms in float32 lanes, which are exact up to here."""
+
+NORM_TOLERANCE = 1e-3
+
+
+class Sparsity(NamedTuple):
+    """When the solver stops: at `n_nonzero` atoms if `penalty` is 0, else at the lasso's optimum."""
+
+    n_nonzero: int
+    penalty: np.float32
+
+
+def as_sparsity(n_nonzero: int | None, penalty: float | None) -> Sparsity:
+    """The rule that the two options ask for. With neither, one atom a frame."""
+    if penalty is None:
+        return Sparsity(as_count("n_nonzero", 1 if n_nonzero is None else n_nonzero), np.float32(0))
+    if n_nonzero is not None:
+        raise InputError("give n_nonzero (for OMP) or penalty (for the lasso), not both")
+    if not isinstance(penalty, Real) or not 0 < penalty < np.inf:
+        raise InputError(f"penalty must be a finite number above 0, not {penalty!r}")
+    return Sparsity(MOST_ATOMS, np.float32(min(max(float(penalty), 1e-44), 1e38)))
+
+
+def as_count(name: str, value: object, least: int = 1) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def _as_matrix(name: str, rows: ArrayLike, dimension: int | None) -> Floats:
+    try:
+        matrix = np.asarray(rows)
+    except ValueError as error:
+        raise InputError(f"{name} must be a matrix with rows of one length") from error
+    if matrix.dtype.kind not in "biuf" or matrix.ndim != 2 or matrix.shape[1] == 0:
+        raise InputError(
+            f"{name} must be a matrix of real numbers with one in each row, "
+            f"not {matrix.dtype} of shape {matrix.shape}"
+        )
+    if dimension not in (None, matrix.shape[1]):
+        raise InputError(
+            f"{name} have {matrix.shape[1]} columns where {dimension} are needed: "
+            "frames and atoms are rows of the same length"
+        )
+    # One memory layout means one compiled version of each kernel.
+    if matrix.dtype == np.float32 and matrix.flags.carray:
+        return matrix
+    with np.errstate(over="ignore"):
+        return matrix.astype(np.float32, order="C")
+
+
+def as_frames(frames: ArrayLike, dimension: int | None = None, name: str = "frames") -> Floats:
+    """Finite float32 rows."""
+    matrix = _as_matrix(name, frames, dimension)
+    if not -LARGEST_VALUE <= matrix.min(initial=0) <= matrix.max(initial=0) <= LARGEST_VALUE:
+        row = np.argmin((np.abs(matrix) <= LARGEST_VALUE).all(axis=1))
+        raise InputError(
+            f"{name}: row {row} holds NaN, infinity or a value beyond {LARGEST_VALUE:g}; "
+            "remove or rescale it"
+        )
+    return matrix
+
+
+def as_atoms(atoms: ArrayLike, dimension: int | None = None, name: str = "atoms") -> Floats:
+    """Float32 rows of unit norm."""
+    matrix = _as_matrix(name, atoms, dimension)
+    if not 0 < len(matrix) <= MOST_ATOMS:
+        raise InputError(f"{name} must have from 1 to {MOST_ATOMS:,} rows, not {len(matrix):,}")
+    norms = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    unit = np.abs(norms - 1) <= NORM_TOLERANCE
+    if not unit.all():
+        row = np.argmin(unit)
+        raise InputError(
+            f"{name}: row {row} has norm {norms[row]:g}, not 1; divide each atom by its norm"
+        )
+    return matrix
