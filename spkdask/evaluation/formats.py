@@ -1,0 +1,75 @@
+"""Tables as text. Whatever a name holds, it stays text in the format that receives it."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from spkdask.evaluation.conditions import require_known
+
+MISSING = "n/a"
+
+_FORMULA = re.compile(r"(?![-+][\d.]+(e[-+]?\d+)?\Z)\s*[-+=@]")
+_MARKDOWN_SPECIALS = re.compile(r"[\\`*_|<>&$~]|\](?=\()")
+_LATEX_ESCAPES = str.maketrans(
+    {character: rf"\{character}" for character in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
+
+def format_table(table: pd.DataFrame, format: str) -> str:
+    """A table, with its index as the first column, as "csv", "markdown" or "latex"."""
+    require_known("table format", [format], _WRITERS)
+    header = [str(name) for name in (table.index.name or "", *table.columns)]
+    return _WRITERS[format](
+        [header, *([_text(cell) for cell in row] for row in table.itertuples())]
+    )
+
+
+def spreadsheet_text(text: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float):
+        return MISSING if np.isnan(cell) else f"{cell:.4g}"
+    return str(cell)
+
+
+def _csv(rows: list[list[str]]) -> str:
+    cells = pd.DataFrame(rows).map(spreadsheet_text)
+    return cells.to_csv(header=False, index=False, lineterminator="\n")
+
+
+def _markdown(rows: list[list[str]]) -> str:
+    header, *body = (
+        [_MARKDOWN_SPECIALS.sub(r"\\\g<0>", " ".join(cell.split())) for cell in row] for row in rows
+    )
+    alignment = [":--"] + ["--:"] * (len(header) - 1)
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, alignment, *body])
+
+
+def _latex(rows: list[list[str]]) -> str:
+    # The leading group keeps a "[" or "*" from being read as an option of the line break above.
+    header, *body = (
+        "{}" + " & ".join(" ".join(cell.split()).translate(_LATEX_ESCAPES) for cell in row) + r" \\"
+        for row in rows
+    )
+    begin = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"
+    return "\n".join([begin, r"\hline", header, r"\hline", *body, r"\hline", "\\end{tabular}\n"])
+
+
+_WRITERS: dict[str, Callable[[list[list[str]]], str]] = {
+    "csv": _csv,
+    "markdown": _markdown,
+    "latex": _latex,
+}
