@@ -1,0 +1,106 @@
+"""From folders of recordings to a manifest, trials and a job."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from spkdask.corpus.audio import channel_problem
+from spkdask.corpus.folders import read_tree
+from spkdask.corpus.inspection import inspect_locally
+from spkdask.corpus.lists import heading, read_blocks
+from spkdask.corpus.paths import Location
+from spkdask.corpus.protocol import Protocol, draw_trials
+from spkdask.corpus.rows import MAX_UTTERANCES, Row, parse_gender
+from spkdask.corpus.writing import corpus_files, write_files
+from spkdask.errors import InputError
+
+
+class Scan(NamedTuple):
+    job: Path
+    summary: str
+    notes: list[str]
+    """What was left out, and what weakens the protocol."""
+
+
+def scan(
+    folders: Sequence[Location],
+    out: Location,
+    *,
+    protocol: Protocol | None = None,
+    genders: Mapping[str, str] | None = None,
+    channel: int | None = None,
+) -> Scan:
+    """Build a protocol from SPEAKER/[SESSION/]file trees, and write it into the folder `out`.
+
+    `genders` maps speakers to "f" or "m"; trials then pair speakers of one gender only.
+    """
+    protocol, genders = protocol or Protocol(), genders or {}
+    found = [row for folder in folders for row in read_tree(os.fspath(folder), "background")]
+    found = [row._replace(gender=genders.get(row.speaker, "")) for row in found]
+    rows, seconds, notes = _usable(found, channel)
+    try:
+        rows, weaknesses = protocol.assign_roles(rows, seconds)
+    except InputError as error:
+        raise InputError(f"{', '.join(map(str, folders))}: {error}", *notes) from None
+    notes += weaknesses
+    if unknown := {row.speaker for row in rows if row.role == "enrol" and not row.gender}:
+        notes.append(
+            f"{len(unknown)} evaluated speakers have no gender, so their trials cross genders and "
+            "are easier than same-gender ones; give a list of genders to prevent that"
+        )
+    trials = list(draw_trials(rows, protocol.claims_per_test, protocol.seed))
+    out = Path(out).absolute()
+    job = write_files(out, corpus_files(out, rows, trials, channel))
+    files = Counter(row.role for row in rows)
+    people = Counter(role for role, _ in {(row.role, row.speaker) for row in rows})
+    summary = (
+        f"{people['enrol']:,} evaluated speakers ({files['enrol']:,} enrolment files, "
+        f"{files['test']:,} tests), {people['background']:,} background speakers "
+        f"({files['background']:,} files), {len(trials):,} trials"
+    )
+    return Scan(job, summary, notes)
+
+
+def _usable(rows: list[Row], channel: int | None) -> tuple[list[Row], dict[str, float], list[str]]:
+    """The rows that are readable and no copy of another, their lengths by id, and notes."""
+    kept, seconds, notes = [], {}, []
+    originals: dict[str, str] = {}
+    for row, file in zip(rows, inspect_locally([row.path for row in rows]), strict=True):
+        if file.problem:
+            notes.append(f"left out {file.problem}")
+        elif file.digest in originals:
+            notes.append(f"left out {row.path}: is a copy of {originals[file.digest]}")
+        elif file.channels_differ if channel is None else channel >= file.channels:
+            raise InputError(channel_problem(row.path, file.channels, channel or -1))
+        elif row.id in seconds:
+            raise InputError(f"{row.path}: another folder has a {row.id!r} too; rename one")
+        else:
+            originals[file.digest] = row.path
+            seconds[row.id] = file.frames / file.sample_rate
+            kept.append(row)
+    return kept, seconds, notes
+
+
+def read_genders(path: Location) -> dict[str, str]:
+    """Read `speaker gender` lines, or any table with speaker and gender columns."""
+    path = os.fspath(path)
+    genders, problems = {}, []
+    columns = 0, 1
+    for block in read_blocks(path, min_width=2, max_lines=MAX_UTTERANCES):
+        for index, line in enumerate(block.lines):
+            cells = block.row(index)
+            names = [heading(cell).replace("sex", "gender") for cell in cells]
+            if "gender" in names and not genders:
+                columns = names.index("speaker") if "speaker" in names else 0, names.index("gender")
+                problems.clear()  # anything above a header is a title
+                continue
+            speaker, gender = (cells[at] if at < len(cells) else "" for at in columns)
+            try:
+                genders[speaker] = parse_gender(gender)
+            except ValueError as error:
+                problems.append(f"{path}, line {line}: {error}")
+    if problems:
+        raise InputError(*problems)
+    return genders
