@@ -39,12 +39,13 @@ def active_level(samples: Floats, *, sample_rate: int) -> float:
     if overall == 0:
         return 0.0
     thresholds = THRESHOLDS * float(np.abs(samples).max())
-    decay = np.exp(-1 / (SMOOTHING_SECONDS * sample_rate))
-    counts = _count_active(samples, thresholds, decay, round(HANGOVER_SECONDS * sample_rate))
+    step = sample_rate // 1000  # the envelope is smooth enough to look at once a millisecond
+    envelope = _envelope(samples, np.exp(-1 / (SMOOTHING_SECONDS * sample_rate)), step)
+    counts = _count_active(envelope, thresholds, round(HANGOVER_SECONDS * sample_rate / step))
     reached = counts > 0
     if not reached.any():
         return overall
-    levels = 20 * np.log10(overall) + 10 * np.log10(len(samples) / counts[reached])
+    levels = 20 * np.log10(overall) + 10 * np.log10(len(envelope) / counts[reached])
     margins = levels - 20 * np.log10(thresholds[reached])
     # The margin shrinks as the threshold rises; interpolate where it first crosses MARGIN_DB.
     level = np.interp(-MARGIN_DB, np.maximum.accumulate(-margins), levels)
@@ -52,15 +53,25 @@ def active_level(samples: Floats, *, sample_rate: int) -> float:
 
 
 @kernel
-def _count_active(samples: Floats, thresholds: Array, decay: float, hangover: int) -> Array:
+def _envelope(samples: Floats, decay: float, step: int) -> Array:
+    envelope = np.empty(len(samples) // step)
+    once = twice = 0.0
+    for t in range(len(envelope)):
+        for i in range(t * step, (t + 1) * step):
+            once = decay * once + (1 - decay) * abs(samples[i])
+            twice = decay * twice + (1 - decay) * once
+        envelope[t] = twice
+    return envelope
+
+
+@kernel
+def _count_active(envelope: Array, thresholds: Array, hangover: int) -> Array:
     counts = np.zeros(len(thresholds), np.int64)
-    active_until = np.zeros(len(thresholds), np.int64)
-    smooth = envelope = 0.0
-    for t in range(len(samples)):
-        smooth = decay * smooth + (1 - decay) * abs(samples[t])
-        envelope = decay * envelope + (1 - decay) * smooth
-        for j in range(len(thresholds)):
-            if envelope >= thresholds[j]:
-                active_until[j] = t + hangover + 1
-            counts[j] += t < active_until[j]
+    for j in range(len(thresholds)):
+        active_until = count = 0
+        for t in range(len(envelope)):
+            if envelope[t] >= thresholds[j]:
+                active_until = t + hangover + 1
+            count += t < active_until
+        counts[j] = count
     return counts

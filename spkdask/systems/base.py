@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from spkdask.arrays import Array, Arrays, Floats
 
@@ -52,7 +52,7 @@ class System(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     version: ClassVar[int] = 1
-    """Part of every store key. Raise it whenever the same options would give other numbers."""
+    """Part of the store's keys. Raise it whenever the same options would give other numbers."""
 
     learn_seconds: ClassVar[float] = 0
     """Background audio given to `learn`. With 0 there is no dictionary and no `encode`."""
@@ -64,12 +64,20 @@ class System(BaseModel):
     seed: Annotated[int, Stage.CODES] = 0
     sample_rate: Annotated[int, Stage.FEATURES] = 8000
 
+    # The pipeline acts on these, and adds what they select to the keys of the stages they affect.
     background: Annotated[str | None, Stage.SCORING] = None
     augment: Annotated[int, Stage.SCORING, Field(ge=0, le=32)] = 0
     by_gender: Annotated[bool, Stage.SCORING] = False
     norm: Annotated[Norm, Stage.SCORING] = "t"
     norm_cohort: Annotated[int, Stage.SCORING, Field(ge=2, le=5000)] = 200
     norm_top: Annotated[int, Stage.SCORING, Field(ge=2)] = 20
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _is_no_stray_boolean(cls, value: object, info: ValidationInfo) -> object:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+            raise ValueError("true and false are not values of this option")
+        return value
 
     @abstractmethod
     def features(self, samples: Floats) -> Arrays | None:
@@ -109,6 +117,16 @@ class System(BaseModel):
         self, test: Arrays, models: Sequence[Model], state: Arrays, rivals: Sequence[Model]
     ) -> Array:
         """One raw score per model, higher for the same speaker, whatever the other models are."""
+
+    @property
+    def rival_count(self) -> int:
+        """How many other speakers `score` sets against a claim. `rivals` has one more, if it can."""
+        return 0
+
+    @property
+    def rivals_are_enrolled(self) -> bool:
+        """Whether rivals come from the enrolled speakers rather than the background."""
+        return False
 
     def options(self, stage: Stage) -> dict[str, Any]:
         """The options that `stage` and the stages before it read."""

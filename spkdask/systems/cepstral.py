@@ -1,5 +1,6 @@
 """The cepstral front end that max pooling and the GMM baselines share."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -12,17 +13,25 @@ from spkdask.frontend.mfcc import POWER_FLOOR, mfcc
 from spkdask.frontend.plp import plp
 from spkdask.frontend.speech import Detector, speech_frames
 from spkdask.frontend.trajectories import warp, with_deltas
-from spkdask.systems.base import System
+from spkdask.systems.base import System, Utterance
+
+Cepstra = Annotated[int, Field(ge=1, le=60)]
+Deltas = Annotated[int, Field(ge=0, le=2)]
+Bands = Annotated[int, Field(ge=8, le=64)]
+
+
+def stacked_frames(utterances: Sequence[Utterance]) -> Floats:
+    return np.concatenate([utterance.arrays["frames"] for utterance in utterances])
 
 
 class CepstralSystem(System):
     """Features are `frames` (speech frames, dimensions). The defaults give Wang's 34."""
 
     analysis: Literal["mfcc", "plp"] = "mfcc"
-    cepstra: Annotated[int, Field(ge=1, le=60)] = 16
+    cepstra: Cepstra = 16
     energy: Literal["log", "c0"] = "log"
-    deltas: Annotated[int, Field(ge=0, le=2)] = 1
-    bands: Annotated[int, Field(ge=8, le=64)] = 24
+    deltas: Deltas = 1
+    bands: Bands = 24
     low_hertz: Annotated[float, Field(ge=0, le=1000)] = 0.0
     detector: Detector = "energy"
     warp_seconds: Annotated[float, Field(ge=0, le=60)] = 3.0

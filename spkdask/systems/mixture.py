@@ -23,7 +23,7 @@ def statistics(frames: Floats, mixture: Arrays) -> Array:
 
 
 def maximise(totals: Array) -> Arrays:
-    """The M-step. One frame's worth of the overall statistics keeps an empty component alive."""
+    """The M-step. A trace of the overall statistics keeps an empty component alive."""
     overall = totals.sum(axis=0, keepdims=True) / totals[:, 0].sum()
     counts, means, variances = _moments(totals + 1e-3 * overall)
     floor = np.maximum(VARIANCE_FLOOR * _moments(overall)[2], 1e-8)
@@ -41,15 +41,14 @@ def make_mixture(weights: Array, means: Array, variances: Array) -> Arrays:
 def grow(frames: Floats, *, components: int, rng: np.random.Generator) -> Arrays:
     """A start for EM: split the heaviest components until there are enough.
 
-    Each size is refined on just enough frames for it, so the whole costs about as much as a few
-    passes at the final size.
+    `frames` must be in random order: each size is refined on just enough of the first ones, so
+    the whole costs about as much as a few passes at the final size.
     """
     mixture = make_mixture(np.ones(1), frames.mean(axis=0)[None], frames.var(axis=0)[None] + 1e-8)
-    shuffled = rng.permutation(frames)
     while (size := len(mixture["weights"])) < components:
         mixture = _split(mixture, min(size, components - size), rng)
         for _ in range(4):
-            mixture = maximise(statistics(shuffled[: max(100 * size, 10_000)], mixture))
+            mixture = maximise(statistics(frames[: max(100 * size, 10_000)], mixture))
     return mixture
 
 

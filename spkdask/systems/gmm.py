@@ -1,0 +1,65 @@
+"""The papers' baselines: a universal background model with MAP-adapted speakers."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from spkdask.arrays import Array, Arrays, Floats
+from spkdask.frontend.speech import Detector
+from spkdask.hashing import random_stream
+from spkdask.systems import mixture
+from spkdask.systems.base import Model, Stage, Utterance
+from spkdask.systems.cepstral import Bands, Cepstra, CepstralSystem, Deltas, stacked_frames
+
+START_FRAMES = 200_000
+FRAMES_PER_COMPONENT = 20  # a smaller background gets a smaller mixture, not an overfitted one
+
+
+class GmmMfcc(CepstralSystem):
+    """GMM-UBM on Wang's 34 mel cepstral features."""
+
+    train_seconds: ClassVar[float] = 2400
+
+    components: Annotated[int, Stage.BACKGROUND, Field(ge=1, le=4096)] = 1024
+    iterations: Annotated[int, Stage.BACKGROUND, Field(ge=1, le=100)] = 5
+    relevance: Annotated[float, Stage.ENROLMENT, Field(gt=0)] = 16.0
+    top: Annotated[int, Stage.SCORING, Field(ge=1, le=64)] = 5
+
+    def train(self, background: Sequence[Utterance]) -> Arrays:
+        rng = random_stream(self.seed, "background model")
+        frames = stacked_frames(background)
+        components = min(self.components, max(1, len(frames) // FRAMES_PER_COMPONENT))
+        sample: Floats = frames[rng.permutation(len(frames))[:START_FRAMES]]
+        return mixture.grow(sample, components=components, rng=rng)
+
+    @property
+    def rounds(self) -> int:
+        return self.iterations
+
+    def accumulate(self, background: Sequence[Utterance], state: Arrays) -> Arrays:
+        return {"statistics": mixture.statistics(stacked_frames(background), state)}
+
+    def update(self, state: Arrays, totals: Arrays) -> Arrays:
+        return mixture.maximise(totals["statistics"])
+
+    def enrol(self, utterances: Sequence[Utterance], state: Arrays) -> Arrays:
+        means = mixture.adapt_means(stacked_frames(utterances), state, relevance=self.relevance)
+        return {"shifts": mixture.log_density_shifts(means, state)}
+
+    def score(
+        self, test: Arrays, models: Sequence[Model], state: Arrays, rivals: Sequence[Model]
+    ) -> Array:
+        speakers = [model.arrays["shifts"] for model in models]
+        return mixture.log_likelihood_ratios(test["frames"], state, speakers, top=self.top)
+
+
+class GmmPlp(GmmMfcc):
+    """GMM-UBM on Qi's 39 PLP features."""
+
+    analysis: Literal["mfcc", "plp"] = "plp"
+    cepstra: Cepstra = 12
+    energy: Literal["log", "c0"] = "c0"
+    deltas: Deltas = 2
+    bands: Bands = 24
+    detector: Detector = "three-gaussian"

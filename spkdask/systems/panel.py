@@ -1,0 +1,76 @@
+"""A trained system with the background speakers that its claims are judged against.
+
+Score normalisation lives here, once, for every system and for both the pipeline and the verifier.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spkdask.arrays import Array, Arrays
+from spkdask.systems.base import Model, System, Utterance
+
+SMALLEST_SPREAD = 1e-6
+IMPOSTOR_SPREAD = "impostor_spread"  # a model's array: the mean and deviation that Z-norm uses
+
+
+def uses_cohort(system: System) -> bool:
+    """Whether each test is also scored against background models."""
+    return system.norm in ("t", "s", "as")
+
+
+def uses_impostors(system: System) -> bool:
+    """Whether each model is also scored against background recordings."""
+    return system.norm in ("z", "s", "as")
+
+
+def enrol(system: System, recordings: Sequence[Sequence[Utterance]], state: Arrays) -> Arrays | None:
+    """One model from recordings, each with its noisy copies; None if there are none.
+
+    Learning depends on the order of its frames, so the order is taken from the content alone.
+    """
+    ordered = sorted(filter(None, recordings), key=lambda copies: _fingerprint(copies[0].arrays))
+    utterances = [utterance for copies in ordered for utterance in copies]
+    return system.enrol(utterances, state) if utterances else None
+
+
+def _fingerprint(arrays: Arrays) -> list[tuple[tuple[int, ...], list[float]]]:
+    return [(array.shape, array.ravel()[:16].tolist()) for _, array in sorted(arrays.items())]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Everything needed to score claims of one gender."""
+
+    system: System
+    state: Arrays
+    cohort: Sequence[Model] = ()
+    rivals: Sequence[Model] = ()
+    impostors: Sequence[Utterance] = ()
+
+    def impostor_spreads(self, models: Sequence[Model]) -> list[Array]:
+        """Each model's `IMPOSTOR_SPREAD`."""
+        scores = np.array([self._raw(impostor.arrays, models) for impostor in self.impostors])
+        return [self._spread(column) for column in scores.T]
+
+    def score(self, test: Arrays, models: Sequence[Model]) -> Array:
+        """Normalised scores of one test. Under Z-, S- and AS-norm, models carry their spread."""
+        scores = self._raw(test, [*models, *self.cohort])
+        claims = scores[: len(models)]
+        spreads = []
+        if uses_cohort(self.system):
+            spreads.append(self._spread(scores[len(models) :]))
+        if uses_impostors(self.system):
+            spreads.append(np.transpose([model.arrays[IMPOSTOR_SPREAD] for model in models]))
+        if not spreads:
+            return claims
+        return np.mean([(claims - mean) / deviation for mean, deviation in spreads], axis=0)
+
+    def _raw(self, test: Arrays, models: Sequence[Model]) -> Array:
+        return np.asarray(self.system.score(test, models, self.state, self.rivals), np.float64)
+
+    def _spread(self, scores: Array) -> Array:
+        if self.system.norm == "as":
+            scores = np.sort(scores)[-self.system.norm_top :]
+        return np.array([scores.mean(), max(scores.std(), SMALLEST_SPREAD)])
