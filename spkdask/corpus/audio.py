@@ -79,12 +79,12 @@ def conform(
         raise InputError(f"{name} has the rate {rate}; pass a whole number of Hz")
     if len(frames) > MAX_HOURS * 3600 * rate:
         raise InputError(f"{name} is over the limit of {MAX_HOURS} hours; split it")
-    scale, zero = 1, 0
+    scale, zero = 1, 0.0
     if given.dtype.kind != "f":
         scale = 1 << (15 if given.itemsize == 8 else 8 * given.itemsize - 1)
-        zero = scale if given.dtype.kind == "u" else 0
+        zero = float(scale if given.dtype.kind == "u" else 0)
     blocks = (
-        (frames[at : at + BLOCK_SAMPLES].astype(np.float32) - zero) / scale
+        np.divide(frames[at : at + BLOCK_SAMPLES] - zero, scale, dtype=np.float32)
         for at in range(0, len(frames), BLOCK_SAMPLES)
     )
     mono = _one_channel(name, blocks, frames.shape[1], channel)

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from spkdask.corpus.audio import END_TOLERANCE, channel_problem
-from spkdask.corpus.trials import MAX_PROBLEMS, pair_keys, trial_keys
+from spkdask.corpus.decoders import MAX_HOURS
+from spkdask.corpus.lists import expand_ranges
+from spkdask.corpus.pairs import MAX_PROBLEMS, pair_keys, trial_keys
 
 OVERLAP_TOLERANCE = 0.05
 """Seconds that two segments may share, as neighbours with rounded times do."""
@@ -41,12 +43,11 @@ def list_problems(table: pd.DataFrame) -> list[str]:
         for row in _repeats(owners, ["model"]).itertuples()
     ]
     sides = named.assign(background=named["role"] == "background")
+    sides = sides.drop_duplicates(["speaker", "background"])
     problems += [
         f"{row.other}: speaker {row.speaker!r} is in the background, and is evaluated at "
         f"{row.place}; keep evaluated speakers out of the background"
-        for row in _repeats(
-            sides.drop_duplicates(["speaker", "background"]), ["speaker"]
-        ).itertuples()
+        for row in _repeats(sides, ["speaker"]).itertuples()
     ]
     return problems
 
@@ -93,18 +94,22 @@ def audio_problems(table: pd.DataFrame, sample_rate: int) -> list[str]:
 
 def _shared_audio(table: pd.DataFrame, role: str, other: str) -> pd.DataFrame:
     """Pairs of rows in the two roles that overlap in one channel of one file, or of its copy."""
-    audio = table[["place", "id", "model", "digest", "first", "last"]].assign(
-        side=table["channel"].where(table["channels_differ"], 0)
+    table = table[table["problem"] == ""]
+    # Lay all channels of all files end to end, so that one sorted search finds every overlap.
+    channel = table["channel"].clip(0, table["channels"] - 1) * table["channels_differ"]
+    track = pd.factorize(table["digest"])[0] * table["channels"].max() + channel
+    offset = track * (MAX_HOURS * 3600 + 1.0)
+    spans = table[["place", "id", "model"]].assign(
+        first=offset + table["first"], last=offset + table["last"] - OVERLAP_TOLERANCE
     )
-    readable = table["problem"] == ""
-    left, right = (audio[readable & (table["role"] == name)] for name in (role, other))
-    left = left[left["digest"].isin(set(right["digest"].tolist()))]
-    if left.empty:
-        return left
-    pairs = left.merge(right, on=["digest", "side"], suffixes=("", "_other"))
-    shared = np.minimum(pairs["last"], pairs["last_other"])
-    shared -= np.maximum(pairs["first"], pairs["first_other"])
-    return pairs[shared > OVERLAP_TOLERANCE]
+    real = spans["first"] < spans["last"]
+    left = spans[real & (table["role"] == role)]
+    right = spans[real & (table["role"] == other)].sort_values("first")
+    lows = np.searchsorted(right["last"].cummax(), left["first"], side="right")
+    counts = np.maximum(np.searchsorted(right["first"], left["last"]) - lows, 0)
+    left = left.take(np.repeat(np.arange(len(left)), counts)).reset_index(drop=True)
+    right = right.take(expand_ranges(lows, counts)).reset_index(drop=True)
+    return left.join(right.add_suffix("_other"))[right["last"] > left["first"]]
 
 
 def trial_problems(table: pd.DataFrame, trials: pd.DataFrame, path: str | None) -> list[str]:

@@ -1,6 +1,8 @@
 """Audio containers as streams of float32 blocks: libsndfile's, and FFmpeg's through PyAV."""
 
+import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
@@ -16,29 +18,54 @@ from spkdask.errors import InputError
 MAX_HOURS = 6
 BLOCK_SAMPLES = 1 << 20
 HEAD_BYTES = 1024
+MP3_TAIL_BYTES = 2048
+VORBIS_PAGE_FRAMES = 255 * 1024  # the most packets on a page, at the usual largest size
 TRUNCATED = "is truncated or damaged; copy or download it again"
 
-# Programs that write to a pipe cannot go back to fill in the length, and leave about 2 or 4 GB.
+# Programs that write to a pipe cannot go back to fill in the length, and leave a huge one.
 UNKNOWN_SIZE = 0x7FFF0000
 UNKNOWN_FRAMES = 1 << 62
 
 
-class Sound:
+class Sound(ABC):
     """An open recording."""
 
     path: str
     rate: int
     channels: int
-    frames: int | None = None
-    """Its length, where the header can be trusted for it."""
+    promised: int
+    """The frames that the header says it has at least."""
+    exact: bool = False
+    """Whether `promised` is the length, and a seek leads straight to any frame."""
     floating: bool = False
     """Whether it is stored as floating point, and so can hold NaN."""
 
     def blocks(self, first: int = 0, last: int | None = None) -> Iterator[Floats]:
         """Frames `first` to `last` or the end, in blocks of shape (frames, channels)."""
-        raise NotImplementedError
+        position = self._approach(first)
+        for block in self._decode(None if last is None else max(last - position, 1)):
+            wanted = block[max(first - position, 0) : None if last is None else last - position]
+            position += len(block)
+            self._check_length(position)
+            if len(wanted):
+                yield wanted
+            if last is not None and position >= last:
+                return
+        if position < self.promised:
+            raise InputError(f"{self.path}: {TRUNCATED}")
 
-    def check_length(self, frames: int) -> None:
+    def check_end(self) -> None:  # noqa: B027
+        """Raise for a truncation that opening could not show, without decoding everything."""
+
+    def _approach(self, frame: int) -> int:
+        """Move to `frame` or before it, and return the position."""
+        return 0
+
+    @abstractmethod
+    def _decode(self, needed: int | None) -> Iterator[Floats]:
+        """Blocks from here to the end, of which the caller will use `needed` frames."""
+
+    def _check_length(self, frames: int) -> None:
         if frames > MAX_HOURS * 3600 * self.rate:
             raise InputError(f"{self.path}: is over the limit of {MAX_HOURS} hours; split it")
 
@@ -55,12 +82,14 @@ def open_sound(path: str) -> Iterator[Sound]:
             yield _FFmpegSound(path, file, demuxer, head, stack)
             return
         try:
-            # By name where possible: a Python file object costs a callback for every read.
-            with soundfile.SoundFile(file if is_url(path) else path) as reader:
-                yield _LibsndfileSound(path, reader, head)
+            if head.startswith((b"ID3", b"\xff")):
+                yield _Mp3Sound(path, file, head, stack)
+            else:
+                # By name where possible: a Python file object costs a callback for every read.
+                yield _LibsndfileSound(path, file if is_url(path) else path, head, stack)
         except soundfile.LibsndfileError as error:
             raise InputError(
-                f"{path}: cannot be read as audio, or {TRUNCATED} ({error.error_string})"
+                f"{path}: is not audio, or {TRUNCATED} ({error.error_string})"
             ) from None
 
 
@@ -80,40 +109,82 @@ def _sphere_frames(head: bytes) -> int:
     return int(found[1]) if found else 0
 
 
+class _ForwardReader(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Stops soundfile from seeking after every read, which is slow and garbles MP3."""
+        return False
+
+
 class _LibsndfileSound(Sound):
-    def __init__(self, path: str, reader: soundfile.SoundFile, head: bytes) -> None:
-        self.path, self.reader = path, reader
+    def __init__(self, path: str, source: str | BinaryIO, head: bytes, stack: ExitStack) -> None:
+        self.path = path
+        self.reader = reader = stack.enter_context(_ForwardReader(source))
         self.rate, self.channels = reader.samplerate, reader.channels
         self.floating = reader.subtype in ("FLOAT", "DOUBLE")
         if reader.frames < _sphere_frames(head) or self._log_shows_truncation():
             raise InputError(f"{path}: {TRUNCATED}")
-        self.frames = reader.frames
-        self.check_length(reader.frames)
+        known = reader.frames < UNKNOWN_FRAMES
+        self.promised = reader.frames if known else 0
+        self.exact = known and soundfile.SoundFile.seekable(reader)
+        if reader.format != "MP3":
+            self._check_length(self.promised)
 
     def _log_shows_truncation(self) -> bool:
         """libsndfile reads a truncated file short without complaint, but logs what it saw."""
         log = self.reader.extra_info
-        sizes = re.search(r"(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", log)
-        if sizes:
+        chunks = "data|SSND|Data Size|riff|Riff size"
+        if sizes := re.search(rf"(?:{chunks}) *: (\d+) \(should be (\d+)\)", log):
             return int(sizes[2]) < int(sizes[1]) < UNKNOWN_SIZE
-        return "end-of-stream" in log.lower() or self.reader.frames > UNKNOWN_FRAMES
+        return self.reader.format == "OGG" and "end-of-stream" in log.lower()
 
-    def blocks(self, first: int = 0, last: int | None = None) -> Iterator[Floats]:
-        last = self.reader.frames if last is None else min(last, self.reader.frames)
-        if first >= last:
-            return
-        if first != self.reader.tell():
-            self.reader.seek(first)
-        while first < last:
-            size = min(last - first, BLOCK_SAMPLES // self.channels)
-            block = self.reader.read(size, dtype="float32", always_2d=True)
+    def _approach(self, frame: int) -> int:
+        if not self.exact:
+            return 0
+        # libsndfile lands on the wrong sample when it seeks into a Vorbis stream's last page.
+        margin = VORBIS_PAGE_FRAMES if self.reader.subtype == "VORBIS" else 1
+        return self.reader.seek(max(min(frame, self.promised - margin), 0))
+
+    def check_end(self) -> None:
+        if self.reader.format == "FLAC":
+            list(self.blocks(self.promised - 1))
+
+    def _decode(self, needed: int | None) -> Iterator[Floats]:
+        size = min(BLOCK_SAMPLES // self.channels, needed or self.reader.frames + 1)
+        while True:
+            yield (block := self.reader.read(size, dtype="float32", always_2d=True))
             if len(block) < size:
-                raise InputError(f"{self.path}: {TRUNCATED}")
-            first += size
-            yield block
+                return
+
+
+class _Mp3Sound(_LibsndfileSound):
+    """Without a Xing or Info frame, libsndfile guesses an MP3's length and stops there."""
+
+    def __init__(self, path: str, file: BinaryIO, head: bytes, stack: ExitStack) -> None:
+        tag = 10 + sum(byte << 7 * at for at, byte in enumerate(head[9:5:-1]))
+        file.seek(tag if head.startswith(b"ID3") else 0)
+        self.guessed = not re.search(b"Xing|Info", file.read(64))
+        file.seek(0)
+        super().__init__(path, file, head, stack)
+        self.file, self.exact = file, False
+        self.promised = 0 if self.guessed else self.promised
+
+    def _approach(self, frame: int) -> int:
+        """A frame borrows bits from those before it, so decoding starts well ahead."""
+        return self.reader.seek(max(min(frame, self.promised) - 2 * self.rate, 0))
+
+    def _decode(self, needed: int | None) -> Iterator[Floats]:
+        yield from super()._decode(needed)
+        unread = -self.file.tell() + self.file.seek(0, os.SEEK_END)
+        if self.guessed and unread > MP3_TAIL_BYTES:
+            raise InputError(
+                f"{self.path}: does not state its length and cannot be read to its end; "
+                "repair it with: ffmpeg -i OLD.mp3 -c copy NEW.mp3"
+            )
 
 
 class _FFmpegSound(Sound):
+    """Always decoded from the start, because seeking in these containers is not exact."""
+
     def __init__(
         self, path: str, file: BinaryIO, demuxer: str, head: bytes, stack: ExitStack
     ) -> None:
@@ -124,10 +195,10 @@ class _FFmpegSound(Sound):
                 f"{path}: m4a, AAC, WebM and shorten-coded SPHERE need an extra; "
                 "run: pip install 'spkdask[av]'"
             ) from None
-        self.path, self.av = path, av
+        self.path = path
         try:
             self.container: Any = stack.enter_context(av.open(file, "r", format=demuxer))
-            self.stream = self.container.streams.audio[0]
+            self.stream: Any = self.container.streams.audio[0]
             self.rate, self.channels = self.stream.rate, self.stream.channels
         except (av.FFmpegError, IndexError, AttributeError, OSError):
             raise InputError(f"{path}: holds no audio, or {TRUNCATED}") from None
@@ -135,29 +206,17 @@ class _FFmpegSound(Sound):
         if demuxer == "mov" and self.stream.duration:
             # The stated duration may count a codec's padding, which is not decoded.
             self.promised = int((self.stream.duration * self.stream.time_base - 0.5) * self.rate)
-        self.check_length(self.promised)
+        self._check_length(self.promised)
 
-    def blocks(self, first: int = 0, last: int | None = None) -> Iterator[Floats]:
-        """Decodes from the start, because seeking in these containers is not exact."""
-        position = 0
-        for block in self._decode():
-            wanted = block[max(first - position, 0) : None if last is None else last - position]
-            position += len(block)
-            self.check_length(position)
-            if len(wanted):
-                yield wanted
-            if last is not None and position >= last:
-                return
-        if position < self.promised:
-            raise InputError(f"{self.path}: {TRUNCATED}")
+    def _decode(self, needed: int | None) -> Iterator[Floats]:
+        import av
 
-    def _decode(self) -> Iterator[Floats]:
-        to_floats = self.av.AudioResampler("flt", frame_size=1 << 16)
+        to_floats = av.AudioResampler("flt", frame_size=1 << 16)
         try:
             for frame in chain(self.container.decode(self.stream), [None]):
                 for block in to_floats.resample(frame):
                     yield np.asarray(block.to_ndarray(), np.float32).reshape(-1, self.channels)
-        except (self.av.FFmpegError, ValueError) as error:
+        except (av.FFmpegError, ValueError) as error:
             raise InputError(
                 f"{self.path}: uses a coding that FFmpeg lacks (convert it to WAV), "
                 f"or {TRUNCATED} ({error})"

@@ -10,9 +10,8 @@ from spkdask.errors import InputError
 def read_tree(folder: str, role: str) -> list[Row]:
     """One row for each audio file under `folder`, whose path there is its id."""
     folder = resolve_path(".", folder).rstrip("/")
-    rows = [
-        row_of_path(folder, folder, path[len(folder) + 1 :], role) for path in audio_files(folder)
-    ]
+    names = (path.removeprefix(f"{folder}/") for path in audio_files(folder))
+    rows = [row_of_path(folder, folder, name, role) for name in names]
     if not rows:
         raise InputError(f"{folder}: is not a folder with audio files or a wav.scp; check the path")
     if role != "test" and (loose := [row.id for row in rows if not row.speaker]):

@@ -52,16 +52,14 @@ def inspect_locally(paths: list[str]) -> list[AudioFile]:
 def _measure(sound: Sound) -> tuple[int, bool]:
     """The length, and whether the channels differ, decoding no more than it takes to know."""
     frames, differ = 0, False
-    read_all = sound.frames is None or sound.floating
-    if read_all or sound.channels > 1:
+    trusted = sound.exact and not sound.floating
+    if sound.channels > 1 or not trusted:
         for block in sound.blocks():
             check_finite(sound.path, block)
             frames += len(block)
             differ = differ or channels_differ(block)
-            if differ and not read_all:
+            if differ and trusted:
                 break
-    if sound.frames is not None and frames < sound.frames:
-        # A truncated FLAC or MP3 file shows only when its last frame is asked for.
-        list(sound.blocks(sound.frames - 1))
-        frames = sound.frames
-    return frames, differ
+    if frames < sound.promised:
+        sound.check_end()
+    return max(frames, sound.promised), differ

@@ -2,13 +2,15 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import NamedTuple, TextIO
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spkdask.arrays import Array
 from spkdask.corpus.paths import open_bytes
@@ -17,6 +19,8 @@ from spkdask.errors import InputError
 SEPARATORS = "\t;, "  # in order of preference: ids may hold spaces, and numbers commas
 SAMPLE_LINES = 50
 BLOCK_CELLS = 30_000
+BLOCK_CHARACTERS = 1 << 18
+END_OF_LINE = "\ud800"  # a lone surrogate, which no UTF-8 text can hold
 MAX_LINE_BYTES = 1 << 22
 
 
@@ -46,7 +50,8 @@ class Block(NamedTuple):
 
     def without_gaps(self) -> "Block":
         """The same rows without their empty cells, as when columns are lined up with tabs."""
-        filled = self.cells != ""
+        if (filled := self.cells.astype(bool)).all():
+            return self
         before = np.concatenate([[0], np.cumsum(filled)])
         starts = before[self.starts]
         widths = before[self.starts + self.widths] - starts
@@ -75,7 +80,7 @@ def _check_size(path: str, text: TextIO, max_lines: int) -> None:
         lines += (found := piece.count("\n"))
         if not found and len(piece) == MAX_LINE_BYTES:
             raise InputError(f"{path}: has a line of over 4 MB; a list has one entry a line")
-        if lines > max_lines:
+        if lines > max_lines + SAMPLE_LINES:  # titles and a header are not counted
             raise InputError(f"{path}: is over the limit of {max_lines:,} lines; split it")
     text.seek(0)
 
@@ -86,15 +91,10 @@ def read_blocks(path: str, *, min_width: int, max_lines: int) -> Iterator[Block]
         sample = list(islice(text, SAMPLE_LINES))
         separator = _find_separator(sample, min_width)
         if separator == " " and not any('"' in line for line in sample):
-            rows = _split_on_blanks(chain(sample, text))
+            blocks = _split_on_blanks("".join(sample), text)
         else:
-            rows = _split_as_csv(path, chain(sample, text), separator)
-        size = 1000
-        while numbered := list(islice(rows, size)):
-            block = _pack(numbered)
-            size = 1 + BLOCK_CELLS * len(numbered) // max(len(block.cells), len(numbered))
-            if len(block.lines):
-                yield block
+            blocks = _split_as_csv(path, chain(sample, text), separator)
+        yield from (block for block in blocks if len(block.lines))
 
 
 def _find_separator(sample: list[str], min_width: int) -> str:
@@ -102,56 +102,77 @@ def _find_separator(sample: list[str], min_width: int) -> str:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATORS)
     votes: Counter[str] = Counter()
-    for line in filter(None, (line.strip()[:500] for line in sample)):
-        try:
-            found = sniffer.sniff(line, SEPARATORS).delimiter
-        except csv.Error:
-            continue
-        # A lone comma among spaces is a decimal comma.
-        votes[found if line.count(found) + 1 >= min_width else " "] += 1
+    for line in sample:
+        unquoted = re.sub(r'"[^"]*"|[\'"]', "x", line[:1000]).strip(" \n")
+        # A separator must give enough cells: a lone comma among spaces is a decimal comma.
+        if offered := [mark for mark in SEPARATORS if unquoted.count(mark) + 1 >= min_width]:
+            with suppress(csv.Error):
+                votes[sniffer.sniff(unquoted, "".join(offered)).delimiter] += 1
     return max(SEPARATORS, key=votes.__getitem__) if votes else " "
 
 
-def _split_on_blanks(lines: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
-    split = (
-        line.split("\t") if "\t" in line and line.strip().count("\t") > 1 else line.split()
-        for line in lines
-    )
-    return enumerate(split, start=1)
-
-
-def _split_as_csv(
-    path: str, lines: Iterator[str], separator: str
-) -> Iterator[tuple[int, list[str]]]:
-    padded = (line.rstrip(" \n") + "\n" for line in lines)
-    reader = csv.reader(padded, delimiter=separator, skipinitialspace=True)
+def _split_on_blanks(start: str, text: TextIO) -> Iterator[Block]:
+    """The form that the longest lists have, split with one call for thousands of lines."""
     line = 1
+    while piece := start + text.read(BLOCK_CHARACTERS) + text.readline():
+        start, piece = "", piece.removesuffix("\n") + "\n"
+        lines = np.arange(line, line := line + piece.count("\n"), dtype=np.int32)
+        if "\t" in piece and " " in piece:  # tabs, on the lines whose ids hold spaces
+            rows = piece.split("\n")[:-1]
+            yield _pack(lines, [row.split("\t" if _is_tabbed(row) else None) for row in rows])
+            continue
+        words = piece.replace("\n", f" {END_OF_LINE} ").split()
+        cells = np.fromiter(words, object, len(words))
+        ends = np.flatnonzero(cells == END_OF_LINE)
+        starts = np.append(0, ends[:-1] + 1)
+        yield Block(lines, starts, ends - starts, cells).take(ends > starts)
+
+
+def _is_tabbed(row: str) -> bool:
+    return row.strip().count("\t") > 1
+
+
+def _split_as_csv(path: str, lines: Iterator[str], separator: str) -> Iterator[Block]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    numbers, rows, size = [1], [], 0
     try:
         for cells in reader:
-            if reader.line_num > line:
-                _check_quotes(cells, separator)
+            # A stray quotation mark swallows the rows after it, which a two-line note does not.
+            if reader.line_num > numbers[-1] and any(
+                cell.partition("\n")[2].count(separator) > 1 for cell in cells
+            ):
+                raise csv.Error
             typed_with_spaces = separator == "\t" and len(cells) == 1
-            yield line, cells[0].split() if typed_with_spaces else cells
-            line = reader.line_num + 1
+            rows.append(cells[0].split() if typed_with_spaces else cells)
+            numbers.append(reader.line_num + 1)
+            if (size := size + len(cells) + 1) > BLOCK_CELLS:
+                yield _pack(numbers[:-1], rows)
+                numbers, rows, size = numbers[-1:], [], 0
     except csv.Error:
-        raise InputError(f"{path}, line {line}: a quotation mark is not closed") from None
+        raise InputError(
+            f"{path}, line {numbers[-1]}: a quotation mark is not closed; close or remove it"
+        ) from None
+    yield _pack(numbers[:-1], rows)
 
 
-def _check_quotes(cells: list[str], separator: str) -> None:
-    """A stray quotation mark swallows the rows after it, which a two-line note does not."""
-    if any(cell.partition("\n")[2].count(separator) > 1 for cell in cells):
-        raise csv.Error
-
-
-def _pack(numbered: list[tuple[int, list[str]]]) -> Block:
-    lines, rows = zip(*numbered, strict=True)
+def _pack(lines: ArrayLike, rows: list[list[str]]) -> Block:
     cells = np.fromiter(map(str.strip, chain.from_iterable(rows)), object)
     widths = np.fromiter(map(len, rows), np.int64)
     ends = np.cumsum(widths)
     starts = ends - widths
     last_filled = np.maximum.accumulate(np.where(cells != "", np.arange(len(cells)) + 1, 0))
-    widths = np.concatenate([[0], last_filled])[ends] - starts
-    return Block(np.array(lines, np.int32), starts, widths, cells).take(widths > 0)
+    widths = np.append(0, last_filled)[ends] - starts
+    return Block(np.asarray(lines, np.int32), starts, widths, cells).take(widths > 0)
+
+
+def expand_ranges(starts: Array, counts: Array) -> Array:
+    """`range(start, start + count)` for each pair, end to end."""
+    return np.arange(counts.sum()) + np.repeat(starts - np.cumsum(counts) + counts, counts)
+
+
+def is_comment(first_cell: str) -> bool:
+    """`#7` may be an id and `#REF!` is a spreadsheet's error, so a comment needs its space."""
+    return first_cell == "#" or first_cell.startswith("# ")
 
 
 def heading(cell: str) -> str:

@@ -8,10 +8,10 @@ import pandas as pd
 
 from spkdask.corpus import checks
 from spkdask.corpus.inspection import AudioFile, inspect_locally
+from spkdask.corpus.pairs import MAX_TRIALS
 from spkdask.corpus.rows import NO_CHANNEL, Row
 from spkdask.corpus.sources import read_lists
 from spkdask.corpus.spec import CorpusSpec
-from spkdask.corpus.trials import MAX_TRIALS
 from spkdask.errors import InputError
 from spkdask.hashing import digest
 
@@ -71,7 +71,7 @@ def _share_genders(table: pd.DataFrame) -> pd.Series:
     """A gender given on any of a speaker's rows holds for all of them."""
     known = table[(table["gender"] != "") & (table["speaker"] != "")].drop_duplicates("speaker")
     genders = table["speaker"].map(known.set_index("speaker")["gender"])
-    return genders.fillna(table["gender"]).astype("str")
+    return genders.astype("str").fillna(table["gender"])
 
 
 def _describe_audio(
@@ -80,7 +80,6 @@ def _describe_audio(
     """Add each row's AudioFile fields, and its extent there: `first`, `last` and `seconds`."""
     codes, paths = pd.factorize(table["path"])
     files = pd.DataFrame(inspect(paths.tolist()), columns=AudioFile._fields)
-    files["problem"] = files["problem"].fillna("")
     table = table.join(files.take(codes).reset_index(drop=True))
     table["duration"] = table["frames"] / table["sample_rate"].clip(lower=1)
     table["first"] = table["start"].fillna(0)

@@ -3,7 +3,7 @@
 import difflib
 from itertools import chain
 
-from spkdask.corpus.lists import SAMPLE_LINES, Block, heading, read_blocks
+from spkdask.corpus.lists import SAMPLE_LINES, Block, heading, is_comment, read_blocks
 from spkdask.corpus.paths import parent, resolve_path
 from spkdask.corpus.rows import (
     MAX_UTTERANCES,
@@ -32,9 +32,8 @@ def read_manifest(path: str, audio_root: str | None) -> tuple[list[Row], list[st
     for block in chain([first.take(slice(at + 1, None))], blocks):
         blank = [""] * len(block.lines)
         columns = [block.column(names.index(name)) if name in names else blank for name in COLUMNS]
-        for line, width, *cells in zip(
-            block.lines.tolist(), block.widths.tolist(), *columns, strict=True
-        ):
+        outline = block.lines.tolist(), block.widths.tolist(), block.column(0)
+        for line, width, first_cell, *cells in zip(*outline, *columns, strict=True):
             place = f"{path}, line {line}"
             try:
                 if width > len(names):
@@ -44,7 +43,7 @@ def read_manifest(path: str, audio_root: str | None) -> tuple[list[Row], list[st
                     )
                 rows.append(_parse_row(place, base, cells))
             except ValueError as error:
-                if not cells[0].startswith("#"):  # a comment
+                if not is_comment(first_cell):
                     problems.append(f"{place}: {error}")
     return rows, problems
 

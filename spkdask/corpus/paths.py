@@ -15,6 +15,9 @@ AUDIO_SUFFIXES = frozenset(
     | {".rf64", ".sph", ".w64", ".wav", ".webm", ".wv1", ".wv2"}
 )
 
+REMOTE_BLOCK_BYTES = 1 << 22  # s3fs would fetch 50 MB to read a header
+CHANGE_MARKS = ("ETag", "etag", "LastModified", "last_modified", "mtime", "updated", "created")
+
 Location = str | os.PathLike[str]
 
 
@@ -34,7 +37,8 @@ def resolve_path(base: str, path: str) -> str:
         scheme, _, folder = base.rpartition("://")
         return f"{scheme}://{posixpath.normpath(posixpath.join(folder, path))}"
     # Strings, because pathlib takes ten times as long and a manifest may have a million rows.
-    return os.path.abspath(os.path.join(base, path))  # noqa: PTH100, PTH118
+    joined = path if path.startswith("/") else f"{base.rstrip('/') if base else '.'}/{path}"
+    return os.path.abspath(joined)  # noqa: PTH100
 
 
 def parent(path: str) -> str:
@@ -63,7 +67,7 @@ def open_bytes(path: str) -> BinaryIO:
         if not is_url(path):
             return open(path, "rb")  # noqa: PTH123
         system, name = file_system(path)
-        return system.open(name, "rb")
+        return system.open(name, "rb", block_size=REMOTE_BLOCK_BYTES)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file; check the path") from None
     except IsADirectoryError:
@@ -130,10 +134,7 @@ def _remote_stamps(urls: list[str]) -> dict[str, str]:
         entries = {posixpath.basename(entry["name"]): entry for entry in listing}
         for url in members:
             entry = entries.get(posixpath.basename(url), {})
-            marks = [entry[key] for key in _CHANGE_MARKS if entry.get(key)]
+            marks = [entry[key] for key in CHANGE_MARKS if entry.get(key)]
             if marks:
                 stamps[url] = ":".join(map(str, [entry["size"], *marks]))
     return stamps
-
-
-_CHANGE_MARKS = ("ETag", "etag", "LastModified", "last_modified", "mtime", "updated", "created")

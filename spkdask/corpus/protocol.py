@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from spkdask.corpus.pairs import MAX_TRIALS
 from spkdask.corpus.rows import Row
-from spkdask.corpus.trials import MAX_TRIALS
 from spkdask.corpus.writing import Trial
 from spkdask.errors import InputError
 from spkdask.hashing import digest, random_stream

@@ -15,7 +15,7 @@ _GENDERS = (
     | dict.fromkeys(["m", "male", "man"], "m")
     | dict.fromkeys(["", "-", "?", "u", "unknown", "na", "n/a", "x", "other"], "")
 )
-_CHANNELS = {"": NO_CHANNEL, "a": 0, "b": 1, "left": 0, "right": 1}
+_CHANNELS = {"": NO_CHANNEL, "na": NO_CHANNEL, "a": 0, "b": 1, "left": 0, "right": 1}
 
 
 class Row(NamedTuple):
@@ -68,7 +68,7 @@ def parse_span(start: str, end: str) -> tuple[float, float]:
 
 
 def _parse_seconds(name: str, text: str) -> float:
-    if not text:
+    if text in ("", "NA"):  # as R writes an empty number
         return math.nan
     try:
         if math.isfinite(seconds := float(text.replace(",", "."))):

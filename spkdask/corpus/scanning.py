@@ -86,7 +86,8 @@ def _usable(rows: list[Row], channel: int | None) -> tuple[list[Row], dict[str, 
 def read_genders(path: Location) -> dict[str, str]:
     """Read `speaker gender` lines, or any table with speaker and gender columns."""
     path = os.fspath(path)
-    genders, problems = {}, []
+    genders: dict[str, str] = {}
+    problems: list[str] = []
     columns = 0, 1
     for block in read_blocks(path, min_width=2, max_lines=MAX_UTTERANCES):
         for index, line in enumerate(block.lines):

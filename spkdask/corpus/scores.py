@@ -2,14 +2,14 @@
 
 import os
 from array import array
+from itertools import count, repeat
 
 import numpy as np
 import pandas as pd
 
 from spkdask.arrays import Array
 from spkdask.corpus.lists import Block
-from spkdask.corpus.paths import Location
-from spkdask.corpus.trials import (
+from spkdask.corpus.pairs import (
     MAX_PROBLEMS,
     UNLABELLED,
     Layout,
@@ -21,6 +21,7 @@ from spkdask.corpus.trials import (
     quote,
     trial_keys,
 )
+from spkdask.corpus.paths import Location
 from spkdask.errors import InputError
 
 LAYOUTS = (
@@ -34,6 +35,9 @@ LAYOUTS = (
     Layout(5, model=1, segment=3, score=4, label=2),  # ALIZE: gender model decision test score
 )
 NOT_A_SCORE = np.inf
+
+Codes = list[dict[str, int]]
+"""The category code of each model, and of each test."""
 
 
 def read_scores(path: Location, trials: pd.DataFrame) -> Array:
@@ -75,7 +79,8 @@ def read_scores(path: Location, trials: pd.DataFrame) -> Array:
 def _read_lines(path: str, trials: pd.DataFrame) -> tuple[Array, Array, Array, list[str]]:
     """The key, score and line of each row whose ids the trials know, and the rows' problems."""
     layout, sample, blocks = open_pairs(path, min_width=3)
-    layout = _choose_layout(path, sample, trials, layout)
+    codes = [dict(zip(trials[ids].array.categories.tolist(), count())) for ids in trials]
+    layout = _choose_layout(path, sample, codes, layout)
     keys, scores, lines = array("q"), array("d"), array("i")
     misfits: list[tuple[int, list[str]]] = []
     marks: dict[str, int] = {}
@@ -88,11 +93,11 @@ def _read_lines(path: str, trials: pd.DataFrame) -> tuple[Array, Array, Array, l
         block, cells, numbers = block.take(fits), cells[fits], numbers[fits]
         first_score = first_score or int(block.lines[:1].sum())
         for mark in {".", ","} - marks.keys():
-            if mark in "".join(cells):
+            if mark in "".join(cells.tolist()):
                 marks[mark] = next(
                     line for line, cell in zip(block.lines, cells, strict=True) if mark in cell
                 )
-        pairs = _find_pairs(block, layout, trials)
+        pairs = _find_pairs(block, layout, codes)
         keys.frombytes(pairs[pairs >= 0].tobytes())
         scores.frombytes(numbers[pairs >= 0].tobytes())
         lines.frombytes(block.lines[pairs >= 0].tobytes())
@@ -110,7 +115,7 @@ def _read_lines(path: str, trials: pd.DataFrame) -> tuple[Array, Array, Array, l
     return np.asarray(keys), np.asarray(scores), np.asarray(lines), problems
 
 
-def _choose_layout(path: str, sample: Block, trials: pd.DataFrame, header: Layout | None) -> Layout:
+def _choose_layout(path: str, sample: Block, codes: Codes, header: Layout | None) -> Layout:
     """The layout under which the most rows hold a number, known ids, and a label if it has one."""
     if header is not None:
         if header.score is not None:
@@ -127,8 +132,10 @@ def _choose_layout(path: str, sample: Block, trials: pd.DataFrame, header: Layou
             fits &= parse_labels(sample.column(layout.label)) != UNLABELLED
             if layout.label < (layout.score or 0) and "".join(cells[fits]).isdecimal():
                 return (0,)  # `a,b,0,53` is a decimal comma split in two, not a label and a score
-        return int(np.sum(fits & (_find_pairs(sample, layout, trials) >= 0))), int(fits.sum())
+        return int(np.sum(fits & (_find_pairs(sample, layout, codes) >= 0))), int(fits.sum())
 
+    if not len(sample.lines):
+        raise InputError(f"{path}: has no scores; write one a line, as 'model test score'")
     best = max(LAYOUTS, key=merit)
     if not any(merit(best)):
         line, cells = list_rows(sample.take(slice(-1, None)), 1)[0]
@@ -139,11 +146,11 @@ def _choose_layout(path: str, sample: Block, trials: pd.DataFrame, header: Layou
     return best
 
 
-def _find_pairs(block: Block, layout: Layout, trials: pd.DataFrame) -> Array:
+def _find_pairs(block: Block, layout: Layout, codes: Codes) -> Array:
     """Each row's key, which is negative if the trials know its model or its test not at all."""
     models, segments = (
-        trials[name].array.categories.get_indexer(pd.Index(block.column(at), dtype="str"))
-        for name, at in (("model", layout.model), ("segment", layout.segment))
+        np.fromiter(map(code.get, block.column(at).tolist(), repeat(-1)), np.int32)
+        for code, at in zip(codes, (layout.model, layout.segment), strict=True)
     )
     return pair_keys(models, segments)
 

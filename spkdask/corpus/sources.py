@@ -1,6 +1,7 @@
 """Gathering rows and trials from all the lists and folders that a job names."""
 
 import posixpath
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -39,7 +40,12 @@ def read_lists(spec: CorpusSpec) -> tuple[list[Row], pd.DataFrame | None, list[s
         problems += faults
         if trials is not None and complete:
             rows = _add_listed_files(rows, trials, spec.trials, spec.audio_root)
-            rows = _enrol_single_utterances(rows, trials)
+            trials = trials.assign(
+                **{ids: _compose_ids(trials[ids]) for ids in ("model", "segment")}
+            )
+    rows = [_compose_names(row) for row in rows]
+    if trials is not None:
+        rows = _enrol_single_utterances(rows, trials)
     if not rows and not problems:
         problems.append(
             f"{spec.manifest or spec.trials}: names no audio files; "
@@ -72,8 +78,21 @@ def _add_listed_files(
     return rows
 
 
+def _compose_names(row: Row) -> Row:
+    """macOS stores é as two characters and Windows as one. Names match either way; paths stay."""
+    if (row.id + row.speaker + row.model).isascii():
+        return row
+    id_, speaker, model = (normalize("NFC", name) for name in (row.id, row.speaker, row.model))
+    return row._replace(id=id_, speaker=speaker, model=model)
+
+
+def _compose_ids(ids: pd.Series) -> pd.Categorical:
+    names = [normalize("NFC", name) for name in ids.array.categories.tolist()]
+    return pd.Categorical(pd.array(names, "str")).take(ids.array.codes)
+
+
 def _enrol_single_utterances(rows: list[Row], trials: pd.DataFrame) -> list[Row]:
-    """Where the trials claim utterances and no speakers, each of those is a model, as in VoxCeleb."""
+    """Where the trials claim utterances, not speakers, each is a model, as in VoxCeleb."""
     claimed = set(trials["model"].array.categories.tolist())
     enrolled = [row for row in rows if row.role == "enrol"]
     if any(row.model in claimed for row in enrolled):

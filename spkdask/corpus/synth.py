@@ -50,10 +50,8 @@ def synthesize(
     _check_options(speakers, background_speakers, tests, claims_per_test, seconds, sample_rate)
     folder = Path(folder).absolute()
     # Other options make other audio, so they get a folder of their own.
-    audio = (
-        folder
-        / f"voices-{digest(VOICES_VERSION, *map(float, seconds.values()), sample_rate, seed)[:8]}"
-    )
+    options = digest(VOICES_VERSION, *map(float, seconds.values()), sample_rate, seed)
+    audio = folder / f"voices-{options[:8]}"
     enrol_files = math.ceil(enrol_seconds / ENROL_FILE_SECONDS)
     background_files = math.ceil(background_seconds / BACKGROUND_FILE_SECONDS)
     if speakers * enrol_files + background_speakers * background_files + tests > MAX_UTTERANCES:

@@ -3,58 +3,27 @@
 import os
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import chain, count
-from typing import NamedTuple
+from itertools import count
 
 import numpy as np
 import pandas as pd
 
 from spkdask.arrays import Array
-from spkdask.corpus.lists import SAMPLE_LINES, Block, heading, read_blocks
+from spkdask.corpus.lists import Block, expand_ranges
+from spkdask.corpus.pairs import (
+    MAX_PROBLEMS,
+    MAX_TRIALS,
+    UNLABELLED,
+    Layout,
+    is_remark,
+    list_rows,
+    open_pairs,
+    parse_labels,
+    quote,
+    trial_keys,
+)
 from spkdask.corpus.paths import Location
 from spkdask.errors import InputError
-
-MAX_TRIALS = 20_000_000
-MAX_PROBLEMS = 1000
-
-UNLABELLED = -1
-LABELS = dict.fromkeys(["target", "tgt", "tar", "true", "yes", "same", "genuine", "1"], 1)
-LABELS |= dict.fromkeys(["nontarget", "non-target", "non_target", "non target", "non", "imp"], 0)
-LABELS |= dict.fromkeys(["impostor", "imposter", "false", "no", "different", "0"], 0)
-
-_HEADINGS = {
-    "model": "model speaker spk claim claimed claimedspeaker enrol enroll enrolment enrollment "
-    "utt1 file1 path1",
-    "segment": "segment seg test testsegment probe utt utterance utt2 file2 path2",
-    "label": "label target targettype istarget key truth type",
-    "score": "score llr similarity",
-}
-HEADINGS = {
-    word + ending: column
-    for column, words in _HEADINGS.items()
-    for word in words.split()
-    for ending in ("", "id")
-}
-
-
-class Layout(NamedTuple):
-    """Which cell of a row holds what."""
-
-    width: int
-    model: int
-    segment: int
-    label: int | None = None
-    score: int | None = None
-    named: bool = False
-    """Whether a header gave the layout, in which case unused cells may be empty."""
-
-    def fits(self, block: Block) -> Array:
-        if not self.named:
-            return block.widths == self.width
-        filled = (block.column(self.model) != "") & (block.column(self.segment) != "")
-        return filled & (block.widths <= self.width)
-
 
 KALDI = Layout(3, model=0, segment=1, label=2)
 VOXCELEB = Layout(3, model=1, segment=2, label=0)
@@ -109,21 +78,6 @@ def parse_trials(path: str) -> tuple[pd.DataFrame, list[str]]:
     return trials, problems + _contradictions(path, trials)
 
 
-def open_pairs(path: str, *, min_width: int) -> tuple[Layout | None, Block, Iterator[Block]]:
-    """Open a trial or score list: its header's layout if any, its first rows, and all its rows."""
-    blocks = read_blocks(path, min_width=min_width, max_lines=MAX_TRIALS + SAMPLE_LINES)
-    if (first := next(blocks, None)) is None:
-        raise InputError(f"{path}: is empty; it needs one trial a line")
-    for index in range(min(len(first.lines), SAMPLE_LINES)):
-        cells = first.row(index)
-        names = [HEADINGS.get(heading(cell)) for cell in cells[cells[0] == "#" :]]
-        if "model" in names and "segment" in names:
-            found = {name: names.index(name) for name in _HEADINGS if name in names}
-            first = first.take(slice(index + 1, None))
-            return Layout(len(names), named=True, **found), first, chain([first], blocks)
-    return None, first.without_gaps(), map(Block.without_gaps, chain([first], blocks))
-
-
 def _choose_layout(path: str, sample: Block) -> Layout | None:
     """None stands for ALIZE's ndx form, whose rows have any width."""
     if path.lower().endswith(".ndx"):
@@ -145,7 +99,7 @@ def _expand_ndx(block: Block) -> tuple[Block, Block]:
     """Turn rows of `segment model model ...` into pairs. Also return the rows with no model."""
     claims = block.widths - 1
     segments = np.repeat(block.starts, claims)
-    models = segments + 1 + np.arange(len(segments)) - np.repeat(np.cumsum(claims) - claims, claims)
+    models = expand_ranges(block.starts + 1, claims)
     cells = block.cells[np.column_stack([models, segments]).ravel()]
     starts = np.arange(0, len(cells), 2)
     pairs = Block(np.repeat(block.lines, claims), starts, np.full(len(starts), 2), cells)
@@ -176,40 +130,6 @@ class _Names:
         rank = np.argsort([self.code[name] for name in names]).astype(np.int32)
         codes = rank[np.frombuffer(self.codes, np.int32)]
         return pd.Categorical.from_codes(codes, pd.Index(names, dtype="str"), validate=False)
-
-
-def parse_labels(cells: Array) -> Array:
-    """1 for a target, 0 for a non-target and UNLABELLED for any other word."""
-    codes, words = pd.factorize(cells)
-    return np.array([LABELS.get(word.lower(), UNLABELLED) for word in words], np.int8)[codes]
-
-
-def pair_keys(models: Array, segments: Array) -> Array:
-    """One integer for each pair of category codes."""
-    return (models.astype(np.int64) << 32) | segments
-
-
-def trial_keys(trials: pd.DataFrame) -> Array:
-    return pair_keys(trials["model"].array.codes, trials["segment"].array.codes)
-
-
-def list_rows(block: Block, most: int) -> list[tuple[int, list[str]]]:
-    return [(line, block.row(index)) for index, line in enumerate(block.lines[:most].tolist())]
-
-
-def quote(cells: list[str]) -> str:
-    return repr(" ".join(cells)[:120])
-
-
-def is_remark(cells: list[str], *, above: bool, trials: pd.DataFrame) -> bool:
-    """Whether a row that is no trial is a comment, or a title `above` the first trial.
-
-    A title is told from a mistyped first trial by naming no model and no test.
-    """
-    if cells[0].startswith("#"):
-        return True
-    ids = trials["model"].array.categories, trials["segment"].array.categories
-    return above and not any(cell in names for cell in cells for names in ids)
 
 
 def _contradictions(path: str, trials: pd.DataFrame) -> list[str]:
