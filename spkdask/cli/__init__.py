@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from spkdask.cli import corpus, evaluation
+from spkdask.cli import corpus, evaluation, runs
 from spkdask.errors import InputError, RunError
 
 BAD_INPUT = 2
@@ -17,6 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(runs.app)
 app.add_typer(evaluation.app)
 app.add_typer(corpus.app, name="corpus")
 

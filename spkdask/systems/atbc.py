@@ -81,7 +81,9 @@ class Atbc(System):
         return directions @ self._direction([test], state)  # eq. 12
 
     def _unit_frames(self, features: Arrays, which: Array | slice) -> Floats:
-        frames = framed(features["samples"], sample_rate=self.sample_rate)[features["speech"][which]]
+        frames = framed(features["samples"], sample_rate=self.sample_rate)[
+            features["speech"][which]
+        ]
         frames /= np.sqrt(np.einsum("ij,ij->i", frames, frames) + np.float32(1e-30))[:, None]
         return frames
 

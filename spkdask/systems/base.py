@@ -5,6 +5,7 @@ The pipeline and the verifier call the methods in this order:
     features → learn → encode → train → (accumulate → update)* → enrol → score
 """
 
+import json
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,13 +44,16 @@ class Model:
     arrays: Arrays
 
 
+JOB_WIDE_OPTIONS = ("seed", "sample_rate")
 Norm = Literal["none", "z", "t", "s", "as"]
 
 
 class System(BaseModel):
     """Base of every system. Fields are the options of its table in a job file."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, ser_json_inf_nan="strings"
+    )
 
     version: ClassVar[int] = 1
     """Part of the store's keys. Raise it whenever the same options would give other numbers."""
@@ -60,7 +64,7 @@ class System(BaseModel):
     train_seconds: ClassVar[float] = 0
     """Background audio given to `train`, which runs in one task."""
 
-    # The job sets these two for all its systems.
+    # JOB_WIDE_OPTIONS: the job sets these for all its systems.
     seed: Annotated[int, Stage.CODES] = 0
     sample_rate: Annotated[int, Stage.FEATURES] = 8000
 
@@ -75,7 +79,10 @@ class System(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _is_no_stray_boolean(cls, value: object, info: ValidationInfo) -> object:
-        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
             raise ValueError("true and false are not values of this option")
         return value
 
@@ -135,3 +142,7 @@ class System(BaseModel):
             for name, field in type(self).model_fields.items()
             if next((m for m in field.metadata if isinstance(m, Stage)), Stage.FEATURES) <= stage
         }
+
+    def table(self) -> dict[str, Any]:
+        """Every option, as JSON can hold it and a job would give it."""
+        return json.loads(self.model_dump_json(exclude=set(JOB_WIDE_OPTIONS), exclude_none=True))

@@ -11,6 +11,7 @@ from spkdask.sparse import Coder, learn_dictionary, pooled_codes, residual_energ
 from spkdask.systems.base import Model, Norm, Stage, Utterance
 from spkdask.systems.cepstral import CepstralSystem, stacked_frames
 from spkdask.systems.codes import pack_codes
+from spkdask.systems.panel import uses_cohort
 
 
 class MaxPool(CepstralSystem):
@@ -69,7 +70,9 @@ class MaxPool(CepstralSystem):
     def opponents(self, claim: Model, rivals: Sequence[Model]) -> list[Model]:
         """The first `cohort_size` rivals who are not the claimed speaker."""
         others = [rival for rival in rivals if rival.speaker != claim.speaker]
-        return others[: min(self.cohort_size, max(len(rivals) - 1, 1))]
+        # Where claims can be rivals too, all must make do with as few as those claims have.
+        spare = self.rivals_are_enrolled or uses_cohort(self)
+        return others[: min(self.cohort_size, len(rivals) - spare)]
 
     def pooled(self, frames: Floats, models: Sequence[Model], rivals: Sequence[Model]) -> Floats:
         """Max-pooled codes (eq. 16): (models, the claim and then its opponents, atoms)."""

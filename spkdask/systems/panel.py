@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spkdask.arrays import Array, Arrays
+from spkdask.arrays import Array, Arrays, Floats
+from spkdask.errors import InputError
 from spkdask.systems.base import Model, System, Utterance
 
 SMALLEST_SPREAD = 1e-6
@@ -25,7 +26,22 @@ def uses_impostors(system: System) -> bool:
     return system.norm in ("z", "s", "as")
 
 
-def enrol(system: System, recordings: Sequence[Sequence[Utterance]], state: Arrays) -> Arrays | None:
+def describe(system: System, samples: Floats, dictionary: Arrays) -> Arrays | None:
+    """One recording's codes or features, or None if it has no usable speech."""
+    features = system.features(samples)
+    return None if features is None else system.encode(features, dictionary)
+
+
+def usable_copies(speaker: str, copies: Sequence[Arrays | None]) -> list[Utterance]:
+    """A recording followed by its noisy copies. If it has no speech, they hold only noise."""
+    if copies[0] is None:
+        return []
+    return [Utterance(speaker, arrays, copy) for copy, arrays in enumerate(copies) if arrays]
+
+
+def enrol(
+    system: System, recordings: Sequence[Sequence[Utterance]], state: Arrays
+) -> Arrays | None:
     """One model from recordings, each with its noisy copies; None if there are none.
 
     Learning depends on the order of its frames, so the order is taken from the content alone.
@@ -49,10 +65,10 @@ class Panel:
     rivals: Sequence[Model] = ()
     impostors: Sequence[Utterance] = ()
 
-    def impostor_spreads(self, models: Sequence[Model]) -> list[Array]:
-        """Each model's `IMPOSTOR_SPREAD`."""
+    def impostor_spreads(self, models: Sequence[Model]) -> list[Arrays]:
+        """The array to add to each model for Z-, S- and AS-norm."""
         scores = np.array([self._raw(impostor.arrays, models) for impostor in self.impostors])
-        return [self._spread(column) for column in scores.T]
+        return [{IMPOSTOR_SPREAD: self._spread(row)} for row in scores.reshape(-1, len(models)).T]
 
     def score(self, test: Arrays, models: Sequence[Model]) -> Array:
         """Normalised scores of one test. Under Z-, S- and AS-norm, models carry their spread."""
@@ -68,9 +84,17 @@ class Panel:
         return np.mean([(claims - mean) / deviation for mean, deviation in spreads], axis=0)
 
     def _raw(self, test: Arrays, models: Sequence[Model]) -> Array:
-        return np.asarray(self.system.score(test, models, self.state, self.rivals), np.float64)
+        if self.system.rival_count and len(self.rivals) < 2:
+            raise InputError("the cohort needs usable speech from two speakers; add some")
+        scores = np.asarray(self.system.score(test, models, self.state, self.rivals), np.float64)
+        if scores.shape != (len(models),) or not np.isfinite(scores).all():
+            name = type(self.system).__name__
+            raise ValueError(f"{name}.score must give one finite number per model, not {scores}")
+        return scores
 
     def _spread(self, scores: Array) -> Array:
+        if len(scores) < 2:
+            raise InputError("normalisation needs usable speech from two background speakers")
         if self.system.norm == "as":
             scores = np.sort(scores)[-self.system.norm_top :]
         return np.array([scores.mean(), max(scores.std(), SMALLEST_SPREAD)])

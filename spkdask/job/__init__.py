@@ -1,0 +1,6 @@
+"""The job file: what it may say, and how it is read."""
+
+from spkdask.job.reading import JobSource, load_job, read_toml, validated
+from spkdask.job.schema import Job, NoiseSource
+
+__all__ = ["Job", "JobSource", "NoiseSource", "load_job", "read_toml", "validated"]

@@ -1,0 +1,89 @@
+"""Keeps a run's status up to date, and notices when the run should stop."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Self
+
+from spkdask.errors import InputError, RunError
+from spkdask.pipeline.plan import STAGES
+from spkdask.store import RunFolder
+from spkdask.store.lease import Lease, LeaseLostError
+from spkdask.store.status import StageProgress, Status, is_cancelled, write_status
+
+REPORT_SECONDS = 1.0
+
+Watcher = Callable[[Status], None]
+
+
+class CancelledError(RunError):
+    pass
+
+
+class Monitor:
+    """Inside `with`, holds the folder's lease. On leaving, records how the run ended."""
+
+    def __init__(self, folder: RunFolder, token: str, watcher: Watcher | None = None) -> None:
+        self._folder, self._watcher = folder, watcher or (lambda status: None)
+        self._lease = Lease(folder, token)
+        self._status = Status(state="running", token=token)
+        self._started = self._reported = time.monotonic()
+
+    def __enter__(self) -> Self:
+        self._lease.__enter__()
+        self._report()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        status = self._status
+        status.waiting = False
+        if isinstance(error, CancelledError | KeyboardInterrupt):
+            status.state = "cancelled"
+        elif error:
+            status.state = "failed"
+            status.error = str(error) if isinstance(error, InputError | RunError) else repr(error)
+        elif status.state == "running":
+            status.state = "finished"
+        if not isinstance(error, LeaseLostError):
+            self._report()
+        self._lease.__exit__()
+
+    def hand_over(self) -> None:
+        """End as `queued`, with the folder reserved for a driver on the cluster."""
+        self._status.state = "queued"
+        self._lease.hand_over()
+
+    def expect(self, tasks: Mapping[str, int]) -> None:
+        """Add to the tasks done so far the number that each stage has still to do."""
+        stages = self._status.stages
+        for name in sorted(tasks, key=STAGES.index):
+            stage = stages.setdefault(name, StageProgress())
+            stage.total = stage.done + tasks[name]
+        self._status.waiting = False
+        self._report()
+
+    def advance(self, stage: str) -> None:
+        self._status.stages[stage].done += 1
+        self._watcher(self._status)
+
+    def wait_for_workers(self) -> None:
+        self._status.waiting = True
+        self.check()
+
+    def check(self) -> None:
+        """Raise if the run has been cancelled or replaced. Cheap enough to call at every turn."""
+        self._lease.check()
+        if time.monotonic() - self._reported >= REPORT_SECONDS:
+            self.stop_if_cancelled()
+            self._report()
+
+    def stop_if_cancelled(self) -> None:
+        if is_cancelled(self._folder, self._status.token):
+            raise CancelledError("the run was cancelled; run the job again to resume")
+
+    def _report(self) -> None:
+        self._reported = time.monotonic()
+        self._status.seconds = self._reported - self._started
+        self._watcher(self._status)
+        with suppress(OSError):  # a full disk is reported by the task that meets it
+            write_status(self._folder, self._status)

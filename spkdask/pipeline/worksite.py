@@ -1,0 +1,93 @@
+"""What surrounds every task on a worker: a check that it is fit for the job, and one BLAS thread."""
+
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+import spkdask
+from spkdask.corpus.paths import exists
+from spkdask.errors import InputError
+from spkdask.store import RunFolder
+
+
+class Site(NamedTuple):
+    """What the driver sees, and each worker must see too."""
+
+    version: str
+    folder: RunFolder
+    identity: str | None
+    audio: tuple[str, ...]
+
+
+def obstacles(site: Site) -> list[str]:
+    """Why this process cannot take part; empty if it can."""
+    if spkdask.__version__ != site.version:
+        return [f"has spkdask {spkdask.__version__}, not {site.version}; install the same version"]
+    found = []
+    try:
+        if site.folder.identity() != site.identity:
+            raise FileNotFoundError("it sees no run there, or another one")
+        site.folder.write_record(probe := f"store/probe-{uuid.uuid4().hex}.json", True)
+        site.folder.remove(probe)
+    except Exception as error:  # each remote file system has exceptions of its own
+        found.append(
+            f"cannot use the store at {site.folder.url} ({error}); give --out a shared folder or a URL"
+        )
+    try:
+        if unseen := [path for path in site.audio if not exists(path)]:
+            raise FileNotFoundError(unseen[0])
+    except Exception as error:
+        found.append(f"cannot reach the audio ({error}); put it on a shared folder or at a URL")
+    return found
+
+
+def perform(site: Site, call: Callable[..., Any], *inputs: Any) -> Any:
+    _require_fit(site)
+    with _one_blas_thread():
+        return call(site.folder, *inputs)
+
+
+@cache
+def _require_fit(site: Site) -> None:
+    """For workers that join after the job has started."""
+    if found := obstacles(site):
+        from distributed import get_worker
+
+        raise InputError(*(f"the worker {get_worker().address} {obstacle}" for obstacle in found))
+
+
+class _OneBlasThread:
+    """The limit is for the whole process, so the first task in sets it and the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._tasks = 0
+        self._limit: Any = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._tasks:
+                self._limit = _thread_pools().limit(limits=1)
+            self._tasks += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._tasks -= 1
+                if not self._tasks:
+                    self._limit.restore_original_limits()
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+_one_blas_thread = _OneBlasThread()

@@ -1,0 +1,75 @@
+"""Where everything behind a set of results is, so that a run opens without its job or audio."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from spkdask.conditions import Clip, Noise, Noisy
+from spkdask.errors import RunError
+from spkdask.store.batches import Ref
+from spkdask.store.folder import RunFolder
+
+CATALOGS = "store/catalog"
+
+
+class Entry(NamedTuple):
+    """A speaker's stored model, or one of their recordings."""
+
+    speaker: str
+    ref: Ref
+    spread: Ref | None = None
+    """A claimed model's impostor spread, under the norms that use one."""
+
+    def refs(self) -> list[Ref]:
+        return [self.ref, self.spread] if self.spread else [self.ref]
+
+
+class PanelEntries(NamedTuple):
+    """The stored parts of a `Panel`."""
+
+    state: Sequence[Ref] = ()
+    cohort: Sequence[Entry] = ()
+    rivals: Sequence[Entry] = ()
+    impostors: Sequence[Entry] = ()
+
+    def refs(self) -> list[Ref]:
+        return [*self.state, *(e.ref for e in (*self.cohort, *self.rivals, *self.impostors))]
+
+
+class SystemEntries(BaseModel):
+    shelves: list[str]
+    """The shelves of features or codes: clean, then each noise at each SNR."""
+    panels: dict[str, PanelEntries]
+    """By the claim's gender."""
+    models: dict[str, Entry]
+    """By the name that trials use."""
+
+
+class Catalog(BaseModel):
+    systems: dict[str, SystemEntries]
+    noisy: list[Noisy]
+    training_babble: Noise
+    clips: dict[str, list[Clip]]
+    """By role."""
+    batches: list[str]
+
+
+def write_catalog(folder: RunFolder, key: str, catalog: Catalog) -> None:
+    folder.write_bytes(catalog_name(key), catalog.model_dump_json().encode())
+
+
+def read_catalog(folder: RunFolder, key: str) -> Catalog:
+    try:
+        return Catalog.model_validate_json(folder.files.cat_file(folder.path(catalog_name(key))))
+    except (FileNotFoundError, ValueError):
+        folder.remove(catalog_name(key))
+        raise RunError(f"{folder.url}: its catalog is lost; run the job again") from None
+
+
+def catalog_name(key: str) -> str:
+    return f"{CATALOGS}/{key}.json"
+
+
+def has_catalog(folder: RunFolder, key: str) -> bool:
+    return folder.files.exists(folder.path(catalog_name(key)))

@@ -1,0 +1,125 @@
+"""One driver at a time in a run's folder.
+
+The holder rewrites `lease/N.json` every second. A newcomer who sees no rewrite for long enough
+creates `N + 1`, which only one can do; a holder who finds a higher number has been replaced.
+Watching for change, rather than comparing times, makes this safe between clocks that disagree.
+"""
+
+import json
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any, Self
+
+import psutil
+
+from spkdask.errors import InputError, RunError
+from spkdask.store.folder import RunFolder
+
+LEASES = "store/lease"
+BEAT_SECONDS = 1.0
+LAPSE_SECONDS = 30.0
+
+
+class LeaseLostError(RunError):
+    pass
+
+
+class Lease:
+    """Held inside `with`. A driver that restarts with the same `token` takes over at once."""
+
+    def __init__(self, folder: RunFolder, token: str) -> None:
+        self._folder, self._token = folder, token
+        self._number = 0
+        self._lost = False
+        self._keep = False
+        self._ended = threading.Event()
+        self._beating = threading.Thread(target=self._beat, daemon=True)
+
+    def __enter__(self) -> Self:
+        number, holder = _latest(self._folder)
+        if number and holder.get("token") != self._token and not holder.get("released"):
+            self._wait_for_lapse(number, holder)
+        self._number = number + 1
+        try:
+            content = json.dumps(self._record()).encode()
+            self._folder.write_bytes(_name(self._number), content, exclusive=True)
+        except FileExistsError:
+            raise self._in_use(_latest(self._folder)[1]) from None
+        self._folder.remove(_name(number - 1))
+        self._beating.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._ended.set()
+        self._beating.join()
+        if not self._lost:
+            with suppress(OSError):  # on a full disk it lapses instead
+                record = self._record() | {"pid": None, "released": not self._keep}
+                self._folder.write_record(_name(self._number), record)
+
+    def hand_over(self) -> None:
+        """Leave the folder reserved, for a driver elsewhere that has the same token."""
+        self._keep = True
+
+    def check(self) -> None:
+        if self._lost:
+            raise LeaseLostError(f"{self._folder.url}: another run has taken this folder over")
+
+    def _wait_for_lapse(self, number: int, holder: dict[str, Any]) -> None:
+        deadline = time.monotonic() + max(_seconds_left(holder), 3 * BEAT_SECONDS)
+        while time.monotonic() < deadline:
+            time.sleep(BEAT_SECONDS / 4)
+            if (latest := _latest(self._folder)) != (number, holder):
+                if latest[1].get("released") and latest[0] == number:
+                    return
+                raise self._in_use(latest[1])
+
+    def _beat(self) -> None:
+        while not self._lost and not self._ended.wait(BEAT_SECONDS):
+            with suppress(OSError):
+                self._lost = _latest(self._folder)[0] > self._number
+                if not self._lost:
+                    self._folder.write_record(_name(self._number), self._record())
+
+    def _record(self) -> dict[str, Any]:
+        host, pid = socket.gethostname(), os.getpid()
+        return {"token": self._token, "host": host, "pid": pid, "time": time.time()}
+
+    def _in_use(self, holder: dict[str, Any]) -> InputError:
+        return InputError(
+            f"{self._folder.url}: is in use by a run on {holder.get('host', 'another host')}; "
+            "wait for it, stop it with `spkdask cancel`, or give --out another folder"
+        )
+
+
+def is_held(folder: RunFolder) -> bool:
+    """Whether a driver seems to be alive in the folder."""
+    number, holder = _latest(folder)
+    return bool(number) and not holder.get("released") and _seconds_left(holder) > 0
+
+
+def _seconds_left(holder: dict[str, Any]) -> float:
+    pid = holder.get("pid")
+    if pid and holder["host"] == socket.gethostname() and not _is_running(pid):
+        return 0
+    return min(LAPSE_SECONDS, holder.get("time", 0) + LAPSE_SECONDS - time.time())
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _latest(folder: RunFolder) -> tuple[int, dict[str, Any]]:
+    stems = [name.rpartition("/")[2].removesuffix(".json") for name in folder.find(LEASES)]
+    number = max((int(stem) for stem in stems if stem.isdigit()), default=0)
+    return number, folder.read_record(_name(number)) or {}
+
+
+def _name(number: int) -> str:
+    return f"{LEASES}/{number}.json"

@@ -1,0 +1,94 @@
+"""The results of a run, replaced so that a whole copy exists at every moment."""
+
+import xarray as xr
+
+from spkdask.errors import InputError, RunError
+from spkdask.hashing import digest
+from spkdask.store.batches import ENCODING
+from spkdask.store.folder import FORMAT_VERSION, RESULTS, RunFolder
+
+DRAFT = "store/results.draft"
+NEXT = "store/results.next.json"
+TRIALS_PER_CHUNK = 1 << 19
+
+
+def write_results(folder: RunFolder, results: xr.Dataset) -> None:
+    """Write a draft, record that it is whole, and only then move it over the old results."""
+    finish_replacing(folder)
+    folder.remove(DRAFT)
+    results = results.assign_attrs(format_version=FORMAT_VERSION, contents=_contents(results))
+    encoding = {
+        name: {
+            "chunks": tuple(_chunk_size(variable, dim) for dim in variable.dims),
+            "compressors": ENCODING["compressors"],
+            "chunk_key_encoding": ENCODING["chunk_key_encoding"],
+        }
+        for name, variable in results.variables.items()
+    }
+    store = folder.zarr_store(DRAFT, read_only=False)
+    results.to_zarr(  # type: ignore[call-overload]
+        store,
+        mode="w",
+        zarr_format=3,
+        consolidated=False,
+        write_empty_chunks=True,
+        encoding=encoding,
+    )
+    folder.write_record(NEXT, True)
+    finish_replacing(folder)
+
+
+def finish_replacing(folder: RunFolder) -> None:
+    if not folder.read_record(NEXT):
+        return
+    if _load(folder, DRAFT) is not None:  # otherwise it has been moved already
+        folder.remove(RESULTS)
+        if folder.is_local:
+            folder.files.mv(folder.path(DRAFT), folder.path(RESULTS))
+        else:  # an object store cannot rename: copy all, then delete
+            drafted = folder.find(DRAFT)
+            copies = [folder.path(name.replace(DRAFT, RESULTS, 1)) for name in drafted]
+            folder.files.copy([folder.path(name) for name in drafted], copies)
+    folder.remove(NEXT)
+    folder.remove(DRAFT)
+
+
+def whole_results(folder: RunFolder) -> xr.Dataset | None:
+    """The results, in memory, or None if there are none or they are damaged."""
+    draft = _load(folder, DRAFT) if folder.read_record(NEXT) else None
+    return _load(folder, RESULTS) if draft is None else draft
+
+
+def read_results(folder: RunFolder) -> xr.Dataset:
+    if (results := whole_results(folder)) is not None:
+        return results
+    if folder.find(RESULTS):
+        raise RunError(f"{folder.url}/{RESULTS}: is damaged; run the job again to restore it")
+    raise InputError(f"{folder.url}: has no results yet; see `spkdask status`, or run the job")
+
+
+def _load(folder: RunFolder, name: str) -> xr.Dataset | None:
+    if folder.read_record(f"{name}/zarr.json") is None:
+        return None
+    try:
+        store = folder.zarr_store(name)
+        with xr.open_zarr(store, chunks=None, consolidated=False, zarr_format=3) as stored:
+            results = stored.load().drop_encoding()
+    except (FileNotFoundError, KeyError, TypeError, ValueError):
+        return None
+    if results.attrs.pop("contents", None) != _contents(results):
+        return None
+    text = {n: v.astype(object) for n, v in results.coords.variables.items() if v.dtype.kind == "T"}
+    return results.assign_coords(text)
+
+
+def _chunk_size(variable: xr.Variable, dim: object) -> int:
+    if dim == "trial":
+        return min(TRIALS_PER_CHUNK, variable.sizes[dim])
+    one_condition_a_chunk = "trial" in variable.dims and variable.size > TRIALS_PER_CHUNK
+    return 1 if one_condition_a_chunk else variable.sizes[dim]
+
+
+def _contents(results: xr.Dataset) -> str:
+    """Checksums guard the chunks; this guards against a variable that is gone or reshaped."""
+    return digest({str(name): variable.shape for name, variable in results.variables.items()})

@@ -1,0 +1,66 @@
+"""How far a run has got, and the request that it stop: both readable from any machine."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from spkdask.store.folder import RunFolder
+from spkdask.store.lease import is_held
+
+STATUS = "store/status.json"
+CANCEL = "store/cancel.json"
+
+State = Literal["queued", "running", "finished", "failed", "cancelled", "stopped"]
+
+
+class StageProgress(BaseModel):
+    done: int = 0
+    total: int = 0
+
+
+class Status(BaseModel):
+    """`stopped` means that the driver died without a word. Running the job again resumes it."""
+
+    state: State
+    token: str
+    stages: dict[str, StageProgress] = {}
+    seconds: float = 0
+    waiting: bool = False
+    """Whether the cluster has yet to supply a worker."""
+    error: str = ""
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
+
+    def __str__(self) -> str:
+        notes = {
+            "running": ", waiting for a worker" if self.waiting else "",
+            "failed": f": {self.error}",
+            "stopped": ": its driver died; run the job again to resume",
+        }
+        lines = [f"{self.state} ({self.seconds:.0f} s){notes.get(self.state, '')}"]
+        lines += [f"  {name}: {s.done} of {s.total} tasks" for name, s in self.stages.items()]
+        return "\n".join(lines)
+
+
+def write_status(folder: RunFolder, status: Status) -> None:
+    folder.write_record(STATUS, status.model_dump())
+
+
+def read_status(folder: RunFolder) -> Status:
+    held = is_held(folder)  # first: a driver writes its last status before it lets go
+    status = Status(**(folder.read_record(STATUS) or {"state": "running", "token": ""}))
+    if status.state == "running" and not held:
+        status.state = "stopped"
+    elif status.state == "queued" and is_cancelled(folder, status.token):
+        status.state = "cancelled"
+    return status
+
+
+def request_cancel(folder: RunFolder, token: str) -> None:
+    folder.write_record(CANCEL, token)
+
+
+def is_cancelled(folder: RunFolder, token: str) -> bool:
+    return folder.read_record(CANCEL) == token
