@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
@@ -197,13 +197,13 @@ class _FFmpegSound(Sound):
             ) from None
         self.path = path
         try:
-            self.container: Any = stack.enter_context(av.open(file, "r", format=demuxer))
-            self.stream: Any = self.container.streams.audio[0]
+            self.container = stack.enter_context(av.open(file, "r", format=demuxer))
+            self.stream = self.container.streams.audio[0]
             self.rate, self.channels = self.stream.rate, self.stream.channels
         except (av.FFmpegError, IndexError, AttributeError, OSError):
             raise InputError(f"{path}: holds no audio, or {TRUNCATED}") from None
         self.promised = _sphere_frames(head)
-        if demuxer == "mov" and self.stream.duration:
+        if demuxer == "mov" and self.stream.duration and self.stream.time_base:
             # The stated duration may count a codec's padding, which is not decoded.
             self.promised = int((self.stream.duration * self.stream.time_base - 0.5) * self.rate)
         self._check_length(self.promised)

@@ -45,6 +45,11 @@ def scan(
     except InputError as error:
         raise InputError(f"{', '.join(map(str, folders))}: {error}", *notes) from None
     notes += weaknesses
+    if nested := next((row for row in rows if "/" in row.session), None):
+        notes.append(
+            f"{nested.path} is deeper than SPEAKER/SESSION/file and was taken as speaker "
+            f"{nested.speaker!r}; if that is no speaker, scan the folders one level down"
+        )
     if unknown := {row.speaker for row in rows if row.role == "enrol" and not row.gender}:
         notes.append(
             f"{len(unknown)} evaluated speakers have no gender, so their trials cross genders and "

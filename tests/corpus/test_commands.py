@@ -118,6 +118,12 @@ def test_scan_is_seeded_and_says_when_sessions_are_shared(folder):
     assert manifest("a", 0) == manifest("b", 0) != manifest("c", 1)
 
 
+def test_scan_warns_when_the_top_folders_may_not_be_speakers(folder):
+    for take in range(4):
+        folder.sound(f"audio/part{take % 2}/reader{take}/chapter/1.wav", seconds=0.1)
+    assert "one level down" in command("scan", folder.path / "audio", "--out", folder.path).stderr
+
+
 def test_scan_asks_for_a_channel_and_passes_it_to_the_job(folder):
     for take in range(4):
         folder.sound(f"audio/s{take % 2}/{take}.wav", channels=2)
