@@ -1,25 +1,39 @@
 """From scores to figures that can be published. Plots are in `spkdask.evaluation.plots`."""
 
 from spkdask.evaluation.calibration import Calibration, fit_calibration
+from spkdask.evaluation.comparison import compare, comparison_table
+from spkdask.evaluation.exports import write_scores
 from spkdask.evaluation.formats import format_table
+from spkdask.evaluation.fusion import add_system, fuse
 from spkdask.evaluation.metrics import Cost, act_dcf, cllr, eer, min_cllr, min_dcf, rocch_eer
+from spkdask.evaluation.outside import evaluate_scores, evaluation_text
+from spkdask.evaluation.report import write_report
 from spkdask.evaluation.results import build_results, select_speakers
-from spkdask.evaluation.tables import closing_text, summary_table, unusable_tests
+from spkdask.evaluation.tables import breakdown_table, closing_text, summary_table, unusable_tests
 
 __all__ = [
     "Calibration",
     "Cost",
     "act_dcf",
+    "add_system",
+    "breakdown_table",
     "build_results",
     "cllr",
     "closing_text",
+    "compare",
+    "comparison_table",
     "eer",
+    "evaluate_scores",
+    "evaluation_text",
     "fit_calibration",
     "format_table",
+    "fuse",
     "min_cllr",
     "min_dcf",
     "rocch_eer",
     "select_speakers",
     "summary_table",
     "unusable_tests",
+    "write_report",
+    "write_scores",
 ]

@@ -12,7 +12,7 @@ from spkdask.evaluation.metrics import labelled_scores
 # Weak enough to move a fit by a fraction of its standard error, yet separable scores stay finite.
 INVERSE_PENALTY = 10.0
 POINTS_PER_CLASS = 512
-FUSION_POINTS_PER_CLASS = 100_000
+FUSION_POINTS_PER_CLASS = 20_000
 
 
 @dataclass(frozen=True)

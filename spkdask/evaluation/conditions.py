@@ -81,7 +81,14 @@ def require_known(kind: str, asked: Iterable[str], known: Iterable[str]) -> None
         raise InputError(*(f"no {kind} {name!r}: choose from {listed}" for name in unknown))
 
 
+def require_systems(results: xr.Dataset, systems: Iterable[str]) -> None:
+    require_known("system", systems, results.system.values.tolist())
+
+
 def require_labels(results: xr.Dataset) -> None:
+    """Check that the results can be tabulated or plotted."""
+    if lost := [axis for axis in ("system", "noise", "snr") if axis not in results.dims]:
+        raise InputError(f"the results have no {lost[0]} axis: select with sel({lost[0]}=[...])")
     if "target" not in results.coords:
         raise InputError(
             "these trials have no labels, so they have scores but no metrics: "

@@ -21,6 +21,10 @@ class Metric:
     title: str
     is_rate: bool = False
 
+    @property
+    def heading(self) -> str:
+        return f"{self.title} (%)" if self.is_rate else self.title
+
 
 METRICS = {
     "eer": Metric("EER", is_rate=True),

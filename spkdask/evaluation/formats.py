@@ -9,6 +9,7 @@ import pandas as pd
 from spkdask.evaluation.conditions import require_known
 
 MISSING = "n/a"
+LINE_WIDTH = 120
 
 _FORMULA = re.compile(r"(?![-+][\d.]+(e[-+]?\d+)?\Z)\s*[-+=@]")
 _MARKDOWN_SPECIALS = re.compile(r"[\\`*_|<>&$~]|\](?=\()")
@@ -26,7 +27,7 @@ _LATEX_ESCAPES = str.maketrans(
 
 
 def format_table(table: pd.DataFrame, format: str) -> str:
-    """A table, with its index as the first column, as "csv", "markdown" or "latex"."""
+    """A table, with its index as the first column, as "text", "csv", "markdown" or "latex"."""
     require_known("table format", [format], _WRITERS)
     header = [str(name) for name in (table.index.name or "", *table.columns)]
     return _WRITERS[format](
@@ -43,6 +44,22 @@ def _text(cell: object) -> str:
     if isinstance(cell, float):
         return MISSING if np.isnan(cell) else f"{cell:.4g}"
     return str(cell)
+
+
+def _plain(rows: list[list[str]]) -> str:
+    """Aligned columns. Those that do not fit the line continue in a block below."""
+    names, *columns = zip(*rows, strict=True)
+    longest = max(map(len, names))
+    margin = [name.ljust(longest) for name in names]
+    blocks: list[list[str]] = []
+    for column in columns:
+        width = max(map(len, column)) + 2
+        if not blocks or len(blocks[-1][0]) + width > LINE_WIDTH:
+            blocks.append(margin)
+        blocks[-1] = [
+            line + cell.rjust(width) for line, cell in zip(blocks[-1], column, strict=True)
+        ]
+    return "\n\n".join(map("\n".join, blocks)) + "\n"
 
 
 def _csv(rows: list[list[str]]) -> str:
@@ -69,6 +86,7 @@ def _latex(rows: list[list[str]]) -> str:
 
 
 _WRITERS: dict[str, Callable[[list[list[str]]], str]] = {
+    "text": _plain,
     "csv": _csv,
     "markdown": _markdown,
     "latex": _latex,

@@ -1,5 +1,8 @@
 """Results as tables for people to read."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -12,11 +15,13 @@ from spkdask.evaluation.conditions import (
     titled,
 )
 from spkdask.evaluation.evaluator import METRICS, unscored_tests
-from spkdask.evaluation.formats import MISSING
+from spkdask.evaluation.formats import MISSING, format_table
 from spkdask.evaluation.results import cost_of
 
-LINE_WIDTH = 100
+BREAKDOWNS = ("speaker", "gender")
 TESTS_SHOWN = 20
+
+Cells = TypeVar("Cells", pd.Series, pd.DataFrame)
 
 
 def summary_table(
@@ -38,10 +43,32 @@ def summary_table(
             is_whole = np.isclose(results.noisy_eer.values, values[NOISY_MEAN])
             low[NOISY_MEAN] = np.where(is_whole, results.noisy_eer_low.values, np.nan)
             high[NOISY_MEAN] = results.noisy_eer_high.values
-        bounds = " [" + low.map(display) + ", " + high.map(display) + "]"
-        table += bounds.where(low.notna(), "")
-    unit = " (%)" if METRICS[metric].is_rate else ""
-    return table.rename_axis(titled(results, METRICS[metric].title + unit))
+        table += brackets(low, high, display)
+    return table.rename_axis(titled(results, METRICS[metric].heading))
+
+
+def breakdown_table(results: xr.Dataset, by: str) -> pd.DataFrame:
+    """EER by claimed "speaker" or "gender", hardest first, as display strings in per cent.
+
+    Each system has a column for clean speech and one for the noisy mean.
+    """
+    require_labels(results)
+    require_known("breakdown", [by], [by for by in BREAKDOWNS if f"eer_by_{by}" in results])
+    eers, is_clean = results[f"eer_by_{by}"], results.snr.values == np.inf
+    means = {
+        name: eers.isel(snr=chosen).mean(["noise", "snr"], skipna=False)
+        for name, chosen in {"clean": is_clean, NOISY_MEAN: ~is_clean}.items()
+        if chosen.any()
+    }
+    table = pd.DataFrame(
+        {
+            f"{system}, {name}": mean.sel(system=system).to_pandas()
+            for system in results.system.values.tolist()
+            for name, mean in means.items()
+        }
+    )
+    hardest_first = table.mean(axis="columns").sort_values(ascending=False, kind="stable").index
+    return table.loc[hardest_first].map(display).rename_axis(titled(results, f"EER (%) by {by}"))
 
 
 def by_condition(results: xr.Dataset, metric: str) -> pd.DataFrame:
@@ -60,6 +87,11 @@ def display(value: float, metric: str = "eer") -> str:
     if np.isnan(value):
         return MISSING
     return f"{100 * value:.2f}" if METRICS[metric].is_rate else f"{value:.3f}"
+
+
+def brackets(low: Cells, high: Cells, show: Callable[[float], str]) -> Cells:
+    """Text to put after each value: its interval, or nothing where it has none."""
+    return (" [" + low.map(show) + ", " + high.map(show) + "]").where(low.notna(), "")
 
 
 def unusable_tests(results: xr.Dataset) -> pd.DataFrame:
@@ -111,7 +143,7 @@ def closing_text(results: xr.Dataset) -> str:
         notes = {"eer": "95% interval over speakers", "min_dcf": str(cost_of(results))}
         for metric, note in notes.items():
             table = summary_table(results, metric)
-            body = table.rename_axis(None).T.to_string(line_width=LINE_WIDTH)
+            body = format_table(table.rename_axis(None).T, "text").rstrip()
             parts.append(f"{table.index.name}; {note}\n{body}")
     if lines := unusable_lines(results):
         heading = f"Tests with no usable speech, counted as rejections: {len(lines):,}"
