@@ -28,7 +28,7 @@ FRICATIVES = np.array([3500, 2600, 1700])
 
 # Standard deviations of the logarithms of a voice's traits, between speakers and between sessions.
 SPEAKER_SPREAD = {"tract": 0.045, "formant": 0.03, "phone": 0.045, "pitch": 0.13, "other": 0.2}
-SESSION_SPREAD = {"tract": 0.012, "formant": 0.012, "phone": 0.02, "pitch": 0.06, "other": 0.1}
+SESSION_SPREAD = {"tract": 0.015, "formant": 0.016, "phone": 0.025, "pitch": 0.06, "other": 0.1}
 
 STEPS_PER_SECOND = 200
 GLIDE = 0.22
