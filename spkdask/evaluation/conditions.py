@@ -28,11 +28,11 @@ class Condition:
 
 def conditions(results: xr.Dataset) -> list[Condition]:
     """Clean speech once, then each noise at each SNR."""
-    names, snrs = noise_names(results), results.snr.values.tolist()
-    clean = [Condition(next(iter(names)), np.inf, "clean")] if np.inf in snrs else []
+    marks, snrs = noise_marks(results), results.snr.values.tolist()
+    clean = [Condition(next(iter(marks)), np.inf, "clean")] if np.inf in snrs else []
     return clean + [
-        Condition(noise, snr, f"{name} {snr:g} dB")
-        for noise, name in names.items()
+        Condition(noise, snr, f"{noise} {snr:g} dB{mark}")
+        for noise, mark in marks.items()
         for snr in snrs
         if snr != np.inf
     ]
@@ -54,19 +54,19 @@ def find_condition(results: xr.Dataset, noise: str | None, snr: float) -> Condit
     )
 
 
-def noise_names(results: xr.Dataset) -> dict[str, str]:
-    """Each noise's name for display, with what a reader must know about its origin."""
+def noise_marks(results: xr.Dataset) -> dict[str, str]:
+    """What a reader must know about each noise's origin, as text to put after its name."""
     noises = results.noise.values.tolist()
     if "noise_origin" not in results.coords:
-        return {noise: noise for noise in noises}
+        return dict.fromkeys(noises, "")
     any_trained = "noise_trained" in results.coords and bool(results.noise_trained.any())
-    names = {}
+    marks = {}
     for noise, origin in zip(noises, results.noise_origin.values.tolist(), strict=True):
-        marks = ["simulated"] if origin == "simulated" and "simulated" not in noise else []
+        facts = ["simulated"] if origin == "simulated" and "simulated" not in noise else []
         if any_trained and origin in ("generated", "simulated"):
-            marks.append("kind seen in training")
-        names[noise] = f"{noise} ({', '.join(marks)})" if marks else noise
-    return names
+            facts.append("kind seen in training")
+        marks[noise] = f" ({', '.join(facts)})" if facts else ""
+    return marks
 
 
 def titled(results: xr.Dataset, title: str) -> str:

@@ -76,13 +76,15 @@ def _markdown(rows: list[list[str]]) -> str:
 
 
 def _latex(rows: list[list[str]]) -> str:
-    # The leading group keeps a "[" or "*" from being read as an option of the line break above.
-    header, *body = (
-        "{}" + " & ".join(" ".join(cell.split()).translate(_LATEX_ESCAPES) for cell in row) + r" \\"
-        for row in rows
-    )
+    header, *body = (" & ".join(map(_latex_text, row)) + r" \\" for row in rows)
     begin = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"
     return "\n".join([begin, r"\hline", header, r"\hline", *body, r"\hline", "\\end{tabular}\n"])
+
+
+def _latex_text(cell: str) -> str:
+    text = " ".join(cell.split()).translate(_LATEX_ESCAPES)
+    # At the start of a row, these would be read as options of the line break above.
+    return "{}" + text if text.startswith(("[", "*")) else text
 
 
 _WRITERS: dict[str, Callable[[list[list[str]]], str]] = {

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from spkdask.arrays import Array
 from spkdask.errors import InputError
 from spkdask.evaluation.calibration import held_out_llrs
 from spkdask.evaluation.conditions import conditions, require_labels, require_systems
@@ -82,5 +83,5 @@ def fuse(results: xr.Dataset, systems: Sequence[str], name: str) -> xr.Dataset:
     return add_system(results, name, fused, noise_trained=bool(_noise_trained(chosen).any()))
 
 
-def _noise_trained(results: xr.Dataset | xr.DataArray) -> np.ndarray:
+def _noise_trained(results: xr.Dataset | xr.DataArray) -> Array:
     return np.asarray(results.coords.get("noise_trained", [False] * results.sizes["system"]))

@@ -53,7 +53,9 @@ def write_report(
     ]
     if pooled is not None:
         names, title = pooled.speaker.values.tolist(), titled(results, pooled.attrs["title"])
-        codes.append(_image(plots.pooled_codes(pooled, names, title=title)))
+        codes.append(
+            _image(plots.pooled_codes(pooled.transpose("speaker", ...), names, title=title))
+        )
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

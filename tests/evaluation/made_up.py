@@ -5,6 +5,8 @@ import pandas as pd
 
 from spkdask.evaluation import build_results
 
+AWKWARD_NAMES = ["<script>", "=1+1", "$x_{", "a|b"]
+
 
 def make_trials(speakers=12, tests=6, *, same_gender=True):
     """Every model against every test. `speakers` is a count or a list of names."""

@@ -1,5 +1,7 @@
 """Plots of a set of results."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
@@ -11,7 +13,7 @@ from spkdask.arrays import Array
 from spkdask.evaluation.conditions import (
     conditions,
     find_condition,
-    noise_names,
+    noise_marks,
     require_labels,
     titled,
 )
@@ -45,7 +47,7 @@ def det(results: xr.Dataset) -> Figure:
                 panel.plot(*_det_curve(roc), **system_style(index))
         if perfect := int((condition.of(results.eer) == 0).sum()):
             note = f"no errors: {perfect} of {len(systems)} systems"
-            panel.text(0.03, 0.03, note, transform=panel.transAxes, fontsize=8)
+            panel.text(0.12, 0.02, note, transform=panel.transAxes, fontsize=8)
         panel.set_xticks(*ticks)
         panel.set_yticks(*ticks)
         panel.set(xlim=DET_LIMITS, ylim=DET_LIMITS)
@@ -57,9 +59,9 @@ def det(results: xr.Dataset) -> Figure:
 def eer_against_snr(results: xr.Dataset) -> Figure:
     """EER with its 95% interval, from clean speech to the lowest SNR: a panel per noise."""
     require_labels(results)
-    names, systems = noise_names(results), results.system.values.tolist()
+    marks, systems = noise_marks(results), results.system.values.tolist()
     figure, axes = panels(
-        list(names.values()),
+        [noise + mark for noise, mark in marks.items()],
         title=titled(results, "EER against SNR, with 95% intervals"),
         x="SNR (dB)",
         y="EER (%)",
@@ -70,11 +72,11 @@ def eer_against_snr(results: xr.Dataset) -> Figure:
     snrs = rates.snr.values
     places, step = _snr_places(snrs)
     top = 1.05 * np.nanmax(rates.to_dataarray().values, initial=1)
-    styles = [
+    styles: list[dict[str, Any]] = [
         system_style(index) | {"marker": MARKERS[index % len(MARKERS)], "markersize": 4}
         for index in range(len(systems))
     ]
-    for panel, noise in zip(axes, names, strict=True):
+    for panel, noise in zip(axes, marks, strict=True):
         curves = rates.sel(noise=noise).to_dataarray().transpose("system", ...).values
         for index, (eer, low, high) in enumerate(curves):
             # Side by side, so that intervals do not hide each other.
