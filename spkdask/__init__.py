@@ -1,3 +1,53 @@
-"""Noise-robust speaker verification by sparse coding."""
+"""Noise-robust speaker verification by sparse coding.
+
+Each name is imported when it is first used, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from spkdask.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from spkdask.explore import Run, open_results, open_run
+    from spkdask.pipeline.running import cancel, check, run, status, submit
+    from spkdask.systems import register_system
+    from spkdask.verifier import Verifier
+    from spkdask.verifier.exporting import export
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "Run",
+    "RunError",
+    "Verifier",
+    "cancel",
+    "check",
+    "export",
+    "open_results",
+    "open_run",
+    "register_system",
+    "run",
+    "status",
+    "submit",
+]
+
+_HOMES = {
+    "explore": ("Run", "open_results", "open_run"),
+    "pipeline.running": ("cancel", "check", "run", "status", "submit"),
+    "systems": ("register_system",),
+    "verifier": ("Verifier",),
+    "verifier.exporting": ("export",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from spkdask.cli import corpus, evaluation, runs
+from spkdask.cli import corpus, evaluation, runs, verification
 from spkdask.errors import InputError, RunError
 
 BAD_INPUT = 2
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 app.add_typer(runs.app)
 app.add_typer(evaluation.app)
+app.add_typer(verification.app)
 app.add_typer(corpus.app, name="corpus")
 
 

@@ -13,6 +13,7 @@ app = typer.Typer()
 
 JobFile = Annotated[str, Argument(metavar="JOB", help="A job file (TOML).")]
 RunDir = Annotated[str, Argument(metavar="DIR", help="A run's folder or URL.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Overrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a key of the job: systems.atbc.rho=3."),
@@ -72,9 +73,7 @@ def check(job: JobFile, overrides: Overrides = None) -> None:
 
 
 @app.command()
-def status(
-    out: RunDir, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
-) -> None:
+def status(out: RunDir, as_json: AsJson = False) -> None:
     """Show a run's progress, or why it failed."""
     from spkdask.store import RunFolder
     from spkdask.store.status import read_status

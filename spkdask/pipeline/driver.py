@@ -24,7 +24,8 @@ from spkdask.store import DamagedBatchError, RunFolder
 from spkdask.store.batches import discard_batch
 from spkdask.store.catalog import Catalog, has_catalog, write_catalog
 from spkdask.store.cleaning import record_planned
-from spkdask.store.results import finish_replacing, read_results, whole_results, write_results
+from spkdask.store.folder import FORMAT_VERSION
+from spkdask.store.results import finish_replacing, whole_results, write_results
 
 REPAIRS_PER_BATCH = 2
 LIBRARIES = ("spkdask", "numpy", "scipy", "numba", "librosa", "soundfile", "scikit-learn")
@@ -69,8 +70,6 @@ def _attempt(inputs: Inputs, folder: RunFolder, workers: Workers, keep: bool) ->
     workers.run(plan.tasks, audio=inputs.audio_to_reach)
     scores = {label: stage.gather() for label, stage in stages.items()} | inputs.outside
     results = _label(inputs, scores).assign_attrs(key=key)
-    if not keep:
-        return results
     catalog = Catalog.model_construct(
         systems={label: stage.entries for label, stage in stages.items()},
         noisy=inputs.noisy,
@@ -80,8 +79,9 @@ def _attempt(inputs: Inputs, folder: RunFolder, workers: Workers, keep: bool) ->
     )
     workers.monitor.check()
     write_catalog(folder, key, catalog)
-    write_results(folder, results)
-    return read_results(folder)
+    if keep:
+        write_results(folder, results)
+    return results
 
 
 def _results_key(inputs: Inputs, system_keys: list[str]) -> str:
@@ -115,6 +115,7 @@ def _label(inputs: Inputs, scores: dict[str, Floats]) -> xr.Dataset:
         noise_origin=("noise", np.array(list(noises.values()), object)),
         noise_trained=("system", trained),
     ).assign_attrs(
+        format_version=FORMAT_VERSION,
         job=job.to_json(),
         libraries=json.dumps({name: version(name) for name in LIBRARIES}),
         snr_definition=SNR_DEFINITIONS[table.definition if table else "p56"],

@@ -80,9 +80,9 @@ def write_batch(folder: RunFolder, batch: str, items: Mapping[str, Arrays | None
     folder.write_record(f"{batch}/zarr.json", group)
 
 
-def read_mark(folder: RunFolder, batch: str) -> dict[str, Any] | None:
-    """What a batch holds, or None if it was never finished or its metadata is damaged."""
-    return _checked_mark(folder.read_record(f"{batch}/zarr.json"))
+def describe_batch(folder: RunFolder, batch: str) -> dict[str, dict[str, Any]]:
+    """For each array in a batch: its `dtype`, its `row_shape` and each item's number of `rows`."""
+    return _read_mark(folder, batch)["arrays"]
 
 
 def list_shelf(folder: RunFolder, shelf: str) -> dict[str, Ref]:
@@ -111,9 +111,7 @@ def read_batch(
     skip: Collection[str] = (),
 ) -> dict[int, Arrays | None]:
     """The items at `positions` (default: all), without the arrays named in `skip`."""
-    mark = read_mark(folder, batch)
-    if mark is None:
-        raise DamagedBatchError(batch, "its list of items is missing or changed")
+    mark = _read_mark(folder, batch)
     wanted = sorted(range(len(mark["items"])) if positions is None else positions)
     usable = sorted(set(wanted).difference(mark["unusable"]))
     items: dict[int, Arrays] = {position: {} for position in usable}
@@ -167,6 +165,12 @@ def _write_array(folder: RunFolder, name: str, values: Array) -> int:
         return 0
     array[...] = values
     return array.nchunks
+
+
+def _read_mark(folder: RunFolder, batch: str) -> dict[str, Any]:
+    if mark := _checked_mark(folder.read_record(f"{batch}/zarr.json")):
+        return mark
+    raise DamagedBatchError(batch, "its list of items is missing or changed")
 
 
 def _checked_mark(group: Any) -> dict[str, Any] | None:

@@ -5,7 +5,7 @@ import xarray as xr
 from spkdask.errors import InputError, RunError
 from spkdask.hashing import digest
 from spkdask.store.batches import ENCODING
-from spkdask.store.folder import FORMAT_VERSION, RESULTS, RunFolder
+from spkdask.store.folder import RESULTS, RunFolder
 
 DRAFT = "store/results.draft"
 NEXT = "store/results.next.json"
@@ -16,7 +16,7 @@ def write_results(folder: RunFolder, results: xr.Dataset) -> None:
     """Write a draft, record that it is whole, and only then move it over the old results."""
     finish_replacing(folder)
     folder.remove(DRAFT)
-    results = results.assign_attrs(format_version=FORMAT_VERSION, contents=_contents(results))
+    results = results.assign_attrs(contents=_contents(results))
     encoding = {
         name: {
             "chunks": tuple(_chunk_size(variable, dim) for dim in variable.dims),

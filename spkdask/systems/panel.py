@@ -34,7 +34,7 @@ def describe(system: System, samples: Floats, dictionary: Arrays) -> Arrays | No
 
 def usable_copies(speaker: str, copies: Sequence[Arrays | None]) -> list[Utterance]:
     """A recording followed by its noisy copies. If it has no speech, they hold only noise."""
-    if copies[0] is None:
+    if not copies[0]:
         return []
     return [Utterance(speaker, arrays, copy) for copy, arrays in enumerate(copies) if arrays]
 
@@ -67,12 +67,12 @@ class Panel:
 
     def impostor_spreads(self, models: Sequence[Model]) -> list[Arrays]:
         """The array to add to each model for Z-, S- and AS-norm."""
-        scores = np.array([self._raw(impostor.arrays, models) for impostor in self.impostors])
+        scores = np.array([self.raw_scores(impostor.arrays, models) for impostor in self.impostors])
         return [{IMPOSTOR_SPREAD: self._spread(row)} for row in scores.reshape(-1, len(models)).T]
 
     def score(self, test: Arrays, models: Sequence[Model]) -> Array:
         """Normalised scores of one test. Under Z-, S- and AS-norm, models carry their spread."""
-        scores = self._raw(test, [*models, *self.cohort])
+        scores = self.raw_scores(test, [*models, *self.cohort])
         claims = scores[: len(models)]
         spreads = []
         if uses_cohort(self.system):
@@ -83,7 +83,7 @@ class Panel:
             return claims
         return np.mean([(claims - mean) / deviation for mean, deviation in spreads], axis=0)
 
-    def _raw(self, test: Arrays, models: Sequence[Model]) -> Array:
+    def raw_scores(self, test: Arrays, models: Sequence[Model]) -> Array:
         if self.system.rival_count and len(self.rivals) < 2:
             raise InputError("the cohort needs usable speech from two speakers; add some")
         scores = np.asarray(self.system.score(test, models, self.state, self.rivals), np.float64)

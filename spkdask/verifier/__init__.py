@@ -1,0 +1,6 @@
+"""An exported system in use: enrol, verify and identify in one process."""
+
+from spkdask.verifier.decision import Decision, Identification
+from spkdask.verifier.verifier import Verifier
+
+__all__ = ["Decision", "Identification", "Verifier"]

@@ -1,0 +1,181 @@
+"""Enrol, verify and identify with an exported model, through the pipeline's own systems."""
+
+import math
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from spkdask.arrays import Array, Arrays, Floats
+from spkdask.corpus import conform, read_audio
+from spkdask.errors import InputError
+from spkdask.evaluation import Cost
+from spkdask.frontend.augment import noisy_copy
+from spkdask.frontend.presence import missing_speech
+from spkdask.systems import Model, Utterance, panel
+from spkdask.systems.codes import CODE_ARRAYS
+from spkdask.verifier.decision import Decision, Identification, operating_point
+from spkdask.verifier.exported import read_exported
+from spkdask.verifier.speakers import Enrolled, Recording, Speakers
+
+Audio = str | os.PathLike[str] | Array
+"""A path or URL, or a NumPy array (samples,) or (samples, channels) with its `sample_rate`."""
+
+ENROLLED = ""  # no background speaker has this name, so none is left out of a cohort for it
+GENDERS = {"f": "f", "female": "f", "m": "m", "male": "m"}
+
+
+class Verifier:
+    """The model in the folder that `spkdask export` wrote. Threads and processes may share it.
+
+    It does not detect replayed or synthetic speech.
+    """
+
+    def __init__(self, model: str | os.PathLike[str]) -> None:
+        self.path = Path(model).absolute()
+        self._exported = read_exported(self.path)
+        self._speakers = Speakers(self.path)
+        self.system = self._exported.system
+
+    def speakers(self) -> dict[str, dict[str, float | str]]:
+        """Who is enrolled, with each one's `recordings`, `seconds` and `cohort`."""
+        return self._speakers.summary()
+
+    def enrol(
+        self,
+        speaker: str,
+        audio: Audio | Sequence[Audio],
+        *,
+        sample_rate: int | None = None,
+        channel: int | None = None,
+        gender: str | None = None,
+        replace: bool = False,
+    ) -> None:
+        """Add a speaker from one recording or a list, or add to those that a speaker has.
+
+        `gender` picks the cohort. Without it, the one that best holds impostors back is used.
+        """
+        if not isinstance(speaker, str) or not speaker.strip() or not speaker.isprintable():
+            raise InputError(f"{speaker!r} cannot name a speaker; give printable text")
+        if gender is not None and gender.lower() not in GENDERS:
+            raise InputError(f"the gender {gender!r} is unknown; give f or m, or leave it out")
+        given: list = list(audio) if isinstance(audio, list | tuple) else [audio]
+        if not given:
+            raise InputError(f"{speaker}: give at least one recording")
+        recordings = [self._recording(each, sample_rate, channel) for each in given]
+        stated = GENDERS[gender.lower()] if gender else None
+        self._speakers.add(speaker, recordings, self._make_model, gender=stated, replace=replace)
+
+    def remove(self, speaker: str) -> None:
+        """Erase a speaker's model and features."""
+        self._speakers.remove(speaker)
+
+    def verify(
+        self,
+        speaker: str,
+        audio: Audio,
+        *,
+        sample_rate: int | None = None,
+        channel: int | None = None,
+        cost: Cost | None = None,
+        false_accept_rate: float | None = None,
+    ) -> Decision:
+        """Decide whether `audio` is `speaker`, at the exported operating point unless one is given."""
+        threshold, point = self._exported.thresholds.at(operating_point(cost, false_accept_rate))
+        claims = self._speakers.models(speaker)
+        test, reason = self._test(self._samples(audio, sample_rate, channel))
+        if test is None:
+            return Decision(speaker, False, None, None, threshold, point, reason)
+        return self._decide(test, claims, threshold, point)[0]
+
+    def identify(
+        self,
+        audio: Audio,
+        *,
+        sample_rate: int | None = None,
+        channel: int | None = None,
+        cost: Cost | None = None,
+        false_accept_rate: float | None = None,
+    ) -> Identification:
+        """Rank the enrolled speakers, and name the first if that one passes.
+
+        A stranger gets one chance for each speaker, so the threshold rises by the log of their number.
+        """
+        threshold, point = self._exported.thresholds.at(operating_point(cost, false_accept_rate))
+        claims = self._speakers.models()
+        test, reason = self._test(self._samples(audio, sample_rate, channel))
+        if test is None or not claims:
+            return Identification(None, [], reason)
+        ranking = self._decide(test, claims, threshold + math.log(len(claims)), point)
+        return Identification(ranking[0].speaker if ranking[0] else None, ranking)
+
+    def __repr__(self) -> str:
+        point = self._exported.thresholds.at(None)[1]
+        return f"<Verifier: {self._exported.kind} at {point}, {len(self.speakers())} enrolled>"
+
+    def _samples(self, audio: Audio, rate: int | None, channel: int | None) -> Floats:
+        if isinstance(audio, str | os.PathLike):
+            return read_audio(audio, sample_rate=self.system.sample_rate, channel=channel)
+        if rate is None:
+            raise InputError("an array does not say how fast it was sampled; pass sample_rate")
+        return conform(audio, rate=rate, sample_rate=self.system.sample_rate, channel=channel)
+
+    def _describe(self, samples: Floats) -> Arrays | None:
+        return panel.describe(self.system, samples, self._exported.dictionary)
+
+    def _test(self, samples: Floats) -> tuple[Arrays | None, str]:
+        if reason := missing_speech(samples, sample_rate=self.system.sample_rate):
+            return None, reason
+        arrays = self._describe(samples)
+        return arrays, "" if arrays else "too little speech"
+
+    def _recording(self, audio: Audio, rate: int | None, channel: int | None) -> Recording:
+        system, samples = self.system, self._samples(audio, rate, channel)
+        clean, reason = self._test(samples)
+        if clean is None:
+            name = audio if isinstance(audio, str | os.PathLike) else "the audio array"
+            raise InputError(f"{name}: {reason}; enrol without it. Nothing was changed")
+        babble = self._exported.babble
+        add_noise = partial(
+            noisy_copy, seed=system.seed, babble=babble, sample_rate=system.sample_rate
+        )
+        noisy = [self._describe(add_noise(samples, copy=n + 1)) for n in range(system.augment)]
+        return Recording.of(samples, system.sample_rate, [clean, *noisy])
+
+    def _make_model(self, recordings: list[Recording], gender: str | None) -> Enrolled:
+        """Under the wrong gender's cohort, impostors of the voice's own gender score too high."""
+        speech = [panel.usable_copies(ENROLLED, recording.copies) for recording in recordings]
+        panels = self._exported.panels
+        choices = [gender] if gender in panels else list(panels)
+        candidates = [Enrolled(key, self._enrol_under(panels[key], speech)) for key in choices]
+        return min(candidates, key=self._impostor_level) if len(choices) > 1 else candidates[0]
+
+    def _enrol_under(self, judge: panel.Panel, speech: list[list[Utterance]]) -> Arrays:
+        enrolled = panel.enrol(self.system, speech, judge.state) or {}
+        arrays = {name: array for name, array in enrolled.items() if name not in CODE_ARRAYS}
+        if judge.impostors:
+            arrays |= judge.impostor_spreads([Model(ENROLLED, arrays)])[0]
+        return arrays
+
+    def _impostor_level(self, candidate: Enrolled) -> float:
+        """The mean score of the better half of the background's recordings."""
+        judge, model = self._exported.panels[candidate.cohort], Model(ENROLLED, candidate.arrays)
+        scores = sorted(judge.score(probe, [model])[0] for probe in self._exported.probes)
+        return float(np.mean(scores[len(scores) // 2 :]))
+
+    def _decide(
+        self, test: Arrays, claims: dict[str, Enrolled], threshold: float, point: str
+    ) -> list[Decision]:
+        decisions = []
+        for cohort in {claim.cohort for claim in claims.values()}:
+            names = [name for name, claim in claims.items() if claim.cohort == cohort]
+            models = [Model(ENROLLED, claims[name].arrays) for name in names]
+            scores = self._exported.panels[cohort].score(test, models)
+            llrs = self._exported.thresholds.calibration(scores)
+            decisions += [
+                Decision(name, llr >= threshold, llr, score, threshold, point)
+                for name, llr, score in zip(names, llrs.tolist(), scores.tolist(), strict=True)
+            ]
+        return sorted(decisions, key=lambda decision: (-(decision.llr or 0), decision.speaker))
