@@ -13,7 +13,10 @@ from spkdask.sparse.simd import (
     Vector,
     aligned,
     broadcast,
+    first_equal,
     inlined,
+    lane_value,
+    largest,
     load,
     magnitude,
     multiply_add,
@@ -25,36 +28,45 @@ from spkdask.sparse.simd import (
 TILE_ROWS = 4
 
 
-def pack(rows: Floats) -> Floats:
-    """Transpose (n, d) into panels (⌈n / WIDTH⌉, d, WIDTH): a row in each lane, then zeros."""
-    panels = aligned(vectors_for(len(rows)), rows.shape[1], WIDTH)
-    _transpose(rows, panels)
-    return panels
+@inlined
+def transpose(rows: Floats, panel: Floats) -> None:
+    """Fill the lanes of a panel (d, WIDTH) with the first d values of each row, then zeros."""
+    for axis in range(len(panel)):
+        store(panel, (axis, 0), 0)
+        for lane in range(len(rows)):
+            panel[axis, lane] = rows[lane, axis]
 
 
 @kernel
-def _transpose(rows: Floats, panels: Floats) -> None:
+def pack(rows: Floats) -> Floats:
+    """Rows (n, d) as panels (⌈n / WIDTH⌉, d, WIDTH), with a row in each lane."""
+    panels = aligned((vectors_for(len(rows)), rows.shape[1], WIDTH))
     for panel in range(len(panels)):
-        lanes = min(WIDTH, len(rows) - panel * WIDTH)
-        for axis in range(rows.shape[1]):
-            store(panels, (panel, axis, 0), 0)
-            for lane in range(lanes):
-                panels[panel, axis, lane] = rows[np.uint64(panel * WIDTH + lane), axis]
+        transpose(rows[panel * WIDTH : (panel + 1) * WIDTH], panels[panel])
+    return panels
 
 
 @inlined
-def _tile(rows: Floats, first: int, panels: Floats, panel: int) -> tuple[Vector, ...]:
+def combine(start: Vector, weights: Floats, panel: Floats, count: int | np.uint64) -> Vector:
+    """`start` plus a weighted sum of the first `count` vectors of a panel."""
+    for row in range(count):
+        start = multiply_add(weights[row], load(panel, (row, 0)), start)
+    return start
+
+
+@inlined
+def _tile(rows: Floats, first: int, panel: Floats) -> tuple[Vector, Vector, Vector, Vector]:
     """Four rows times one panel. Past the end, the last row is repeated."""
     last = len(rows) - 1
-    i, j = np.uint64(first), np.uint64(min(first + 1, last))
-    k, n = np.uint64(min(first + 2, last)), np.uint64(min(first + 3, last))
+    row_a, row_b = rows[first], rows[min(first + 1, last)]
+    row_c, row_d = rows[min(first + 2, last)], rows[min(first + 3, last)]
     a = b = c = d = broadcast(0)
-    for axis in range(rows.shape[1]):
-        lanes = load(panels, (panel, axis, 0))
-        a = multiply_add(rows[i, axis], lanes, a)
-        b = multiply_add(rows[j, axis], lanes, b)
-        c = multiply_add(rows[k, axis], lanes, c)
-        d = multiply_add(rows[n, axis], lanes, d)
+    for axis in range(len(panel)):
+        lanes = load(panel, (axis, 0))
+        a = multiply_add(row_a[axis], lanes, a)
+        b = multiply_add(row_b[axis], lanes, b)
+        c = multiply_add(row_c[axis], lanes, c)
+        d = multiply_add(row_d[axis], lanes, d)
     return a, b, c, d
 
 
@@ -64,7 +76,7 @@ def multiply(rows: Floats, panels: Floats, products: Floats) -> None:
     last = len(rows) - 1
     for panel in range(len(panels)):
         for first in range(0, len(rows), TILE_ROWS):
-            a, b, c, d = _tile(rows, first, panels, panel)
+            a, b, c, d = _tile(rows, first, panels[panel])
             store(products, (first, panel * WIDTH), a)
             store(products, (min(first + 1, last), panel * WIDTH), b)
             store(products, (min(first + 2, last), panel * WIDTH), c)
@@ -72,30 +84,49 @@ def multiply(rows: Floats, panels: Floats, products: Floats) -> None:
 
 
 @inlined
-def _stronger(a: Vector, a_atom: Vector, b: Vector, b_atom: Vector) -> tuple[Vector, Vector]:
-    size_a, size_b = magnitude(a), magnitude(b)
-    return where_greater(size_b, size_a, b, a), where_greater(size_b, size_a, b_atom, a_atom)
+def keep_larger(peaks: Vector, places: Vector, lanes: Vector, at: int) -> tuple[Vector, Vector]:
+    """One step of an arg-max: each lane's largest value so far, and where its vector starts."""
+    return where_greater(lanes, peaks, lanes, peaks), where_greater(lanes, peaks, at, places)
 
 
-@kernel
-def _match(panels: Floats, atoms: Floats, chosen: Floats, values: Floats) -> None:
-    for panel in range(len(panels)):
-        best = atom = broadcast(0)
-        for first in range(0, len(atoms), TILE_ROWS):
-            a, b, c, d = _tile(atoms, first, panels, panel)
-            best, atom = _stronger(best, atom, a, first)
-            best, atom = _stronger(best, atom, b, first + 1)
-            best, atom = _stronger(best, atom, c, first + 2)
-            best, atom = _stronger(best, atom, d, first + 3)
-        store(values, (panel * WIDTH,), best)
-        store(chosen, (panel * WIDTH,), atom)
+@inlined
+def find_peak(peaks: Vector, places: Vector) -> tuple[np.float32, np.uint64]:
+    """The end of an arg-max: the largest value and its index."""
+    peak = largest(peaks)
+    lane = first_equal(peaks, peak)
+    return peak, np.uint64(np.int32(lane_value(places, lane))) + lane
 
 
-def best_atoms(panels: Floats, atoms: Floats) -> tuple[Array, Floats]:
-    """For each lane of packed frames, the first atom of largest |product|, and that product.
+@inlined
+def _stronger(chosen: Vector, products: Vector, atom: int, lanes: Vector) -> tuple[Vector, Vector]:
+    new, old = magnitude(lanes), magnitude(products)
+    return where_greater(new, old, atom, chosen), where_greater(new, old, lanes, products)
+
+
+@inlined
+def match(panel: Floats, atoms: Floats) -> tuple[Vector, Vector]:
+    """For the frame in each lane, the first atom of largest |product|, and that product.
 
     With a frame in each lane the arg-max needs no shuffles, and no product reaches memory.
     """
-    chosen, values = np.empty((2, len(panels) * WIDTH), np.float32)
-    _match(panels, atoms, chosen, values)
-    return chosen.astype(np.int32), values
+    chosen = products = broadcast(0)
+    for first in range(0, len(atoms), TILE_ROWS):
+        a, b, c, d = _tile(atoms, first, panel)
+        chosen, products = _stronger(chosen, products, first, a)
+        chosen, products = _stronger(chosen, products, first + 1, b)
+        chosen, products = _stronger(chosen, products, first + 2, c)
+        chosen, products = _stronger(chosen, products, first + 3, d)
+    return chosen, products
+
+
+@kernel
+def best_atoms(panels: Floats, atoms: Floats) -> tuple[Array, Floats]:
+    """`match` for every lane of packed frames, the padding included."""
+    indices = np.empty(len(panels) * WIDTH, np.int32)
+    values = np.empty(len(panels) * WIDTH, np.float32)
+    for panel in range(len(panels)):
+        chosen, products = match(panels[panel], atoms)
+        store(values, (panel * WIDTH,), products)
+        for lane in range(WIDTH):
+            indices[panel * WIDTH + lane] = lane_value(chosen, lane)
+    return indices, values

@@ -1,242 +1,182 @@
-"""One active-set solver for OMP and the lasso.
+"""The loop that OMP and the lasso share: choose the atom that correlates most, and take a step.
 
-Each step brings in the atom that correlates most with the residual, and moves along the part of
-it that is orthogonal to the atoms in use, until its correlation has fallen to the penalty. With no
-penalty that is orthogonal matching pursuit. With one, an atom whose coefficient reaches zero on
-the way leaves, which makes it Goldfarb and Idnani's method on the lasso's dual: it ends at the
-exact solution, however coherent the dictionary is.
-
-Neither the residual nor the orthonormal basis of the atoms in use is held as a signal. Each is a
-row of its correlations with all the atoms, followed by the coefficients that it takes away from
-the atoms in use, one slot each. Both halves obey the same recurrence, so there is no triangular
-system to solve. Slots hold atoms times their sign, so a lasso coefficient is never negative.
+Several frames are coded side by side, each in a seat that the next frame takes when it is done.
+With a Gram matrix, that gives the processor independent work while one frame's arg-max and square
+root drain. Without one, it lets all the residuals share one pass over the atoms.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from spkdask.arrays import Array, Floats
 from spkdask.jit import kernel
+from spkdask.sparse.active_set import (
+    PROGRESS,
+    ActiveSet,
+    aim,
+    lasso_finish,
+    lasso_step,
+    omp_finish,
+    omp_step,
+)
+from spkdask.sparse.products import find_peak, keep_larger, match, multiply, transpose
 from spkdask.sparse.simd import (
     WIDTH,
-    Vector,
     aligned,
     broadcast,
-    count_greater,
     inlined,
-    lane_numbers,
-    largest,
+    lane_value,
     load,
     magnitude,
-    multiply_add,
     store,
     vectors_for,
-    where_greater,
 )
 
 ROUNDING = np.float32(1e-6)
 """Correlations within this share of a frame's largest are equal, as far as float32 can tell."""
 
-DEPENDENT = np.float32(2e-6)
-"""An atom with less energy than this outside the span of the atoms in use lies inside it."""
+LEAST_PENALTY = 10 * ROUNDING
+"""Below this share of a frame's largest correlation, rounding would decide the lasso's signs."""
 
 STEPS_PER_SLOT = 20
-"""Bounds the work if rounding should make the lasso cycle. Real frames take one or two."""
+"""Bounds the work if rounding should make the lasso cycle."""
+
+QUEUED_FRAMES = 32
+EMPTY = -1
 
 
-class Dictionary(NamedTuple):
-    """Atoms, in each form that the solver reads."""
+class Problem(NamedTuple):
+    """Frames to code, and a dictionary in the forms that the solver reads."""
 
+    frames: Floats  # (n, d)
+    first_atoms: Array  # each frame's best match, if there is no Gram matrix
+    first_products: Floats
     atoms: Floats  # (m, d)
-    panels: Floats  # the atoms, packed
-    gram: Floats  # (m, padded m), or no rows if they are to be computed as they are needed
+    heads: Floats  # (m, vectors · WIDTH) the Gram matrix or else the atoms, then zeros
+    panels: Floats  # the packed atoms, or none if there is no Gram matrix
+    penalty: np.float32  # 0 for OMP
 
 
-class Workspace(NamedTuple):
-    """The solver's memory, for codes of up to `limit` atoms."""
-
-    residual: Floats  # (vectors · WIDTH,)
-    basis: Floats  # (vectors, limit + 1, WIDTH)
-    weights: Floats  # of the basis rows, in the combination being formed
-    support: Floats  # the atom in each slot
-    signs: Floats
-
-    @classmethod
-    def create(cls, n_panels: int, limit: int) -> "Workspace":
-        slots = vectors_for(limit + 1)
-        vectors = n_panels + slots
-        basis = aligned(vectors, limit + 1, WIDTH)
-        return cls(aligned(vectors * WIDTH), basis, *aligned(3, slots * WIDTH))
-
-
-@inlined
-def _add_rows(total: Vector, weights: Floats, rows: Floats, vector: int, count: int) -> Vector:
-    for row in range(count):
-        total = multiply_add(weights[row], load(rows, (vector, row, 0)), total)
-    return total
-
-
-@inlined
-def _keep_larger(peaks: Vector, places: Vector, lanes: Vector, at: int) -> tuple[Vector, Vector]:
-    return where_greater(lanes, peaks, lanes, peaks), where_greater(lanes, peaks, at, places)
-
-
-@inlined
-def _first_peak(peaks: Vector, places: Vector) -> tuple[np.float32, int]:
-    peak = largest(peaks)
-    negated = where_greater(peak, peaks, -np.inf, (0 - lane_numbers()) - places)
-    return peak, int(-largest(negated))
-
-
-@inlined
-def _project(work: Workspace, atom: int, used: int) -> np.float32:
-    """Set the weights that cancel an atom's part in the span, and return that part's energy."""
-    energy = np.float32(0)
-    vector, lane = np.uint64(atom // WIDTH), np.uint64(atom % WIDTH)
-    for row in range(used):
-        overlap = work.basis[vector, row, lane]
-        work.weights[row] = -overlap
-        energy += overlap * overlap
-    return energy
-
-
-@inlined
-def _retire(work: Workspace, n_panels: int, slot: int, used: int) -> None:
-    """Reflect the basis so that only its last row involves `slot`, and give up both."""
-    residual, basis, weights, support, signs = work
-    last = used - 1
-    vector, lane = np.uint64(n_panels + slot // WIDTH), np.uint64(slot % WIDTH)
-    last_vector, last_lane = np.uint64(n_panels + last // WIDTH), np.uint64(last % WIDTH)
-    energy = np.float32(0)
-    for row in range(used):
-        weights[row] = basis[vector, row, lane]
-        energy += weights[row] * weights[row]
-        basis[vector, row, lane] = basis[last_vector, row, last_lane]
-        basis[last_vector, row, last_lane] = 0
-    length = np.copysign(np.sqrt(energy), weights[last])
-    weights[last] += length
-    scale = np.float32(-1) / (length * weights[last])
-    for part in range(n_panels + vectors_for(last)):
-        mirror = _add_rows(broadcast(0), weights, basis, part, used) * scale
-        for row in range(last):
-            reflected = multiply_add(weights[row], mirror, load(basis, (part, row, 0)))
-            store(basis, (part, row, 0), reflected)
-    codes = n_panels * WIDTH
-    residual[codes + slot], support[slot], signs[slot] = (
-        residual[codes + last],
-        support[last],
-        signs[last],
+@numba.njit(inline="always")  # at the source level, since a call cannot return a record
+def _seat(seats: ActiveSet, seat: int) -> ActiveSet:
+    progress, residual, basis, weights, support, signs = seats
+    return ActiveSet(
+        progress[seat], residual[seat], basis[seat], weights[seat], support[seat], signs[seat]
     )
-    residual[codes + last], residual[codes + used] = residual[codes + used], 0
 
 
 @inlined
-def _solve(dictionary: Dictionary, work: Workspace, peak, atom, penalty: np.float32) -> int:
-    atoms, panels, gram = dictionary
-    residual, basis, weights, support, signs = work
-    n_panels, limit = len(panels), basis.shape[1] - 1
-    codes = n_panels * WIDTH
-    enough = penalty + ROUNDING * peak
-    used, entering = 0, False
-    for _ in range(STEPS_PER_SLOT * limit):
-        if not entering:
-            if not peak > enough or (penalty == 0 and used == limit):
-                break
-            if used % WIDTH == 0:
-                store(residual, (codes + used,), 0)
-                for row in range(used):
-                    store(basis, (n_panels + used // WIDTH, row, 0), 0)
-        else:
-            peak = abs(residual[atom])
-        sign = np.copysign(np.float32(1), residual[atom])
-        support[used], signs[used] = atom, sign
-        if len(gram):
-            energy = gram[atom, atom]
-        else:
-            energy = np.float32(0)
-            for axis in range(atoms.shape[1]):
-                energy += atoms[atom, axis] * atoms[atom, axis]
-        energy -= _project(work, atom, used)
-        dependent = used == limit or not energy > DEPENDENT
-        if energy < 1e-3:
-            again = False
-            for slot in range(used):
-                again |= support[slot] == atom
-            if again or (dependent and penalty == 0):
-                break
-        energy = max(energy, DEPENDENT)
-        scale = np.float32(1) / np.sqrt(energy)
-        step = sign * (peak - penalty) * scale
+def _begin(active: ActiveSet, problem: Problem, frame: int, queue: Floats) -> None:
+    progress, residual = active.progress, active.residual
+    progress.frame, progress.size, progress.steps = frame, 0, 0
+    if len(problem.panels):
+        if frame % QUEUED_FRAMES == 0:
+            multiply(problem.frames[frame : frame + QUEUED_FRAMES], problem.panels, queue)
+        for at in range(0, queue.shape[1], WIDTH):
+            store(residual, (at,), load(queue, (frame % QUEUED_FRAMES, at)))
+    else:
+        for axis in range(problem.frames.shape[1]):
+            residual[axis] = problem.frames[frame, axis]
+        progress.atom = problem.first_atoms[frame]
+        progress.correlation = problem.first_products[frame]
 
-        peaks = places = broadcast(0)
-        for part in range(used // WIDTH + 1):
-            own = where_greater(0.5, magnitude(lane_numbers() - (used - part * WIDTH)), -sign, 0)
-            lanes = _add_rows(own, weights, basis, n_panels + part, used) * scale
-            store(basis, (n_panels + part, used, 0), lanes)
-            if penalty > 0:
-                spent = lanes * step / magnitude(load(residual, (codes + part * WIDTH,)))
-                peaks, places = _keep_larger(peaks, places, spent, part * WIDTH)
-        leaving = -1
-        if penalty > 0 and count_greater(peaks, 1):
-            overshoot, leaving = _first_peak(peaks, places)
-            step /= overshoot
-        elif dependent:
-            break
-        for part in range(n_panels, n_panels + used // WIDTH + 1):
-            moved = multiply_add(
-                -step, load(basis, (part, used, 0)), load(residual, (part * WIDTH,))
-            )
-            store(residual, (part * WIDTH,), moved)
 
-        peaks = places = broadcast(0)
-        for part in range(n_panels):
-            if len(gram):
-                lanes = load(gram, (atom, part * WIDTH))
-            else:
-                lanes = _add_rows(broadcast(0), atoms[atom], panels, part, atoms.shape[1])
-            lanes = _add_rows(lanes, weights, basis, part, used) * scale
-            store(basis, (part, used, 0), lanes)
-            moved = multiply_add(-step, lanes, load(residual, (part * WIDTH,)))
-            store(residual, (part * WIDTH,), moved)
-            peaks, places = _keep_larger(peaks, places, magnitude(moved), part * WIDTH)
-        entering = leaving >= 0
-        if entering:
-            _retire(work, n_panels, leaving, used)
-            used -= 1
-            support[used], signs[used] = atom, sign
-        else:
-            used += 1
-            peak, atom = _first_peak(peaks, places)
-    return min(used + entering, limit)
+@inlined
+def _choose_from_correlations(active: ActiveSet, width: int) -> None:
+    peaks = places = broadcast(0)
+    for at in range(0, width, WIDTH):
+        peaks, places = keep_larger(peaks, places, magnitude(load(active.residual, (at,))), at)
+    _, atom = find_peak(peaks, places)
+    active.progress.atom, active.progress.correlation = atom, active.residual[atom]
+
+
+@inlined
+def _choose_from_samples(seats: ActiveSet, atoms: Floats, panel: Floats) -> None:
+    transpose(seats.residual, panel)
+    chosen, products = match(panel, atoms)
+    for seat in range(len(seats.progress)):
+        seats.progress[seat].atom = lane_value(chosen, seat)
+        seats.progress[seat].correlation = lane_value(products, seat)
+
+
+@inlined
+def _step(active: ActiveSet, problem: Problem) -> bool:
+    """Improve a frame's code, or finish it and return False."""
+    progress, heads, strength = active.progress, problem.heads, abs(active.progress.correlation)
+    if progress.steps == 0:
+        floor = LEAST_PENALTY * strength
+        progress.penalty = max(problem.penalty, floor) if problem.penalty else 0
+        progress.enough = progress.penalty + ROUNDING * strength
+    progress.steps += 1
+    wanted = strength > progress.enough and progress.steps <= STEPS_PER_SLOT * len(active.support)
+    if problem.penalty:
+        if wanted and lasso_step(active, heads, len(problem.panels) > 0):
+            return True
+        lasso_finish(active, heads)
+    else:
+        if wanted and omp_step(active, heads):
+            return True
+        omp_finish(active, heads)
+    return False
+
+
+@inlined
+def _code_all(
+    problem: Problem, seats: ActiveSet, queue: Floats, panel: Floats, found: tuple[Array, ...]
+) -> int:
+    values, indices, starts, sizes = found
+    n_frames, width, is_gram = len(problem.frames), queue.shape[1], len(problem.panels) > 0
+    begun = finished = written = 0
+    while finished < n_frames:
+        if not is_gram and begun > finished:
+            _choose_from_samples(seats, problem.atoms, panel)
+        for seat in range(len(seats.progress)):
+            if seats.progress[seat].frame == EMPTY and begun < n_frames:
+                _begin(_seat(seats, seat), problem, begun, queue)
+                begun += 1
+            if is_gram:
+                _choose_from_correlations(_seat(seats, seat), width)
+        for seat in range(len(seats.progress)):
+            if seats.progress[seat].frame != EMPTY:
+                aim(_seat(seats, seat), problem.heads, is_gram)
+        for seat in range(len(seats.progress)):
+            active, progress = _seat(seats, seat), seats.progress[seat]
+            if progress.frame == EMPTY or _step(active, problem):
+                continue
+            starts[progress.frame], sizes[progress.frame] = written, progress.size
+            for slot in range(progress.size):
+                values[np.uint64(written + slot)] = active.residual[np.uint64(width + slot)]
+                indices[np.uint64(written + slot)] = active.support[slot]
+            written += progress.size
+            progress.frame = EMPTY
+            finished += 1
+    return written
 
 
 @kernel
-def pursue(
-    products: Floats,
-    dictionary: Dictionary,
-    work: Workspace,
-    penalty: np.float32,
-    ends: Array,
-    indices: Array,
-    values: Floats,
-) -> None:
-    """Append the codes of frames, given as products with the atoms, to a CSR matrix."""
-    residual, _, _, support, signs = work
-    codes = len(dictionary.panels) * WIDTH
-    for frame in range(len(products)):
-        peaks = places = broadcast(0)
-        for at in range(0, codes, WIDTH):
-            lanes = load(products, (frame, at))
-            store(residual, (at,), lanes)
-            peaks, places = _keep_larger(peaks, places, magnitude(lanes), at)
-        peak, atom = _first_peak(peaks, places)
-        used = _solve(dictionary, work, peak, atom, penalty)
-        for slot in range(used):
-            rank = ends[frame]
-            for at in range(0, used, WIDTH):
-                others = where_greater(used - at, lane_numbers(), load(support, (at,)), np.inf)
-                rank += count_greater(support[slot], others)
-            indices[rank] = support[slot]
-            values[rank] = signs[slot] * residual[codes + slot]
-        ends[frame + 1] = ends[frame] + used
+def pursue(fields: tuple[Any, ...], limit: int, n_seats: int) -> tuple[Array, ...]:
+    """Codes of up to `limit` atoms, for the fields of a `Problem`, which Numba takes faster bare.
+
+    Return the values and atoms in the order that they were found, and each frame's start and size.
+    """
+    problem, slots = Problem(*fields), limit + 1
+    (n_frames, dimension), width = problem.frames.shape, problem.heads.shape[1]
+    vectors = width // WIDTH + vectors_for(slots)
+    seats = ActiveSet(
+        np.empty(n_seats, PROGRESS),
+        aligned((n_seats, vectors * WIDTH)),
+        aligned((n_seats, vectors, slots, WIDTH)),
+        np.empty((n_seats, slots, slots), np.float32),
+        np.empty((n_seats, slots), np.int32),
+        np.empty((n_seats, slots), np.float32),
+    )
+    for seat in range(n_seats):
+        seats.progress[seat].frame = EMPTY
+        seats.residual[seat] = 0
+    values, indices = np.empty(n_frames * limit, np.float32), np.empty(n_frames * limit, np.int32)
+    starts, sizes = np.empty(n_frames, np.int32), np.empty(n_frames, np.int32)
+    queue, panel = aligned((QUEUED_FRAMES, width)), aligned((dimension, WIDTH))
+    written = _code_all(problem, seats, queue, panel, (values, indices, starts, sizes))
+    return values[:written], indices[:written], starts, sizes

@@ -3,20 +3,18 @@
 Numba's vectoriser cannot keep a tile of sums in registers, or find an arg-max. With this type a
 kernel says what it means, and LLVM picks the instructions for the processor at hand. A vector is
 several registers wide, which unrolls every loop over vectors far enough to hide the latency of
-a multiply-add. Scalars are broadcast wherever a vector is expected. No lane's arithmetic is ever
-reordered, and nothing is bounds-checked.
+a multiply-add. Scalars are broadcast wherever a vector is expected. Nothing is bounds-checked.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils, codegen
-from numba.extending import intrinsic, models, overload, register_jitable, register_model
+from numba.extending import models, overload, register_jitable, register_model
 
 from spkdask.arrays import Floats
 
@@ -27,8 +25,11 @@ WIDTH = 64 if "+avx512f" in _FEATURES else 16
 
 CACHE_LINE = 64
 
-inlined = register_jitable(forceinline=True, error_model="numpy")
-"""Marks a part of a kernel, compiled into its caller so that vectors stay in registers."""
+inlined = register_jitable(forceinline=True, _nrt=False, error_model="numpy")
+"""Marks a part of a kernel. It is compiled into its caller, so vectors stay in registers, and it
+only borrows arrays: counting references to them would take most of a solver's time."""
+
+intrinsic: Any = extending.intrinsic  # its stubs count the typing context as a caller's argument
 
 Vector = Any
 """How annotations name a vector. It exists only in compiled code."""
@@ -153,9 +154,42 @@ def count_greater(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def first_equal(_: Any, a: Any, b: Any) -> Any:
+    """The first lane where a is b, or the last lane if there is none."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("==", a, b), ir.IntType(WIDTH))
+        bits = builder.or_(bits, bits.type(1 << (WIDTH - 1)))
+        return builder.zext(builder.cttz(bits, cgutils.true_bit), ir.IntType(64))
+
+    return _operation(emit, types.uint64, a, b)
+
+
+@intrinsic
+def lane_value(_: Any, vector: Any, lane: Any) -> Any:
+    """One lane of a vector."""
+    return types.float32(vector, lane), lambda _, builder, __, pair: builder.extract_element(*pair)
+
+
+@intrinsic
 def largest(_: Any, vector: Any) -> Any:
     """The largest lane of a vector that holds no NaN."""
     emit = _llvm("vector.reduce.fmax", ir.FloatType(), ("nnan", "nsz"))
+    return _operation(emit, types.float32, vector)
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, added by halves."""
+
+    def emit(builder: Any, lanes: Any) -> Any:
+        while (half := lanes.type.count // 2) > 0:
+            picks = ir.VectorType(ir.IntType(32), half)
+            low = builder.shuffle_vector(lanes, lanes, picks(list(range(half))))
+            high = builder.shuffle_vector(lanes, lanes, picks(list(range(half, 2 * half))))
+            lanes = builder.fadd(low, high)
+        return builder.extract_element(lanes, ir.IntType(32)(0))
+
     return _operation(emit, types.float32, vector)
 
 
@@ -181,8 +215,12 @@ def vectors_for(lanes: int) -> int:
     return (lanes + WIDTH - 1) // WIDTH
 
 
-def aligned(*shape: int) -> Floats:
+@register_jitable
+def aligned(shape: tuple[int, ...]) -> Floats:
     """An empty array that starts on a cache line, so that no load straddles two."""
-    size = 4 * math.prod(shape)
-    memory = np.empty(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, np.float32, memory, -memory.ctypes.data % CACHE_LINE)
+    size = 1
+    for length in shape:
+        size *= length
+    memory = np.empty(size + CACHE_LINE // 4, np.float32)
+    skip = (CACHE_LINE - np.int64(memory.ctypes.data) % CACHE_LINE) // 4
+    return memory[skip : skip + size].reshape(shape)
