@@ -214,7 +214,7 @@ def lasso_step(active: ActiveSet, heads: Floats, is_gram: bool) -> bool:
             progress.size += 1
             return True
         excess -= excess / share
-        _retire(active, head, np.int64(slot))
+        _retire(active, head, int(np.int64(slot)))
         aim(active, heads, is_gram)
 
     progress.size += residual[head * WIDTH + progress.size] != 0

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, extending, types
-from numba.core import cgutils, codegen
+from numba import extending, types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import models, overload, register_jitable, register_model
 
 from spkdask.arrays import Floats
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]  # also part of the cache's key
 
 WIDTH = 64 if "+avx512f" in _FEATURES else 16
 """Lanes in a vector: four registers of AVX-512 or NEON, or two of AVX2, which has half as many."""
