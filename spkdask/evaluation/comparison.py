@@ -14,6 +14,8 @@ from spkdask.evaluation.results import trials_of
 from spkdask.evaluation.speakers import REPLICATES, Speakers, interval
 from spkdask.evaluation.tables import brackets, by_condition, display
 
+ROUNDING = 1e-12  # equal EERs read from different curves can differ in their last bit
+
 
 def compare(results: xr.Dataset, a: str, b: str) -> pd.DataFrame:
     """Compare the EER of `a` with that of the baseline `b`, by condition and in the noisy mean.
@@ -68,7 +70,7 @@ def _compare_each(results: xr.Dataset, a: str, baselines: Sequence[str]) -> dict
         table["relative_error_reduction"] = 1 - table["ratio"]
         low, high = table["difference_low"], table["difference_high"]
         table["verdict"] = np.select(
-            [high < 0, low > 0, low.notna(), table["difference"].notna()],
+            [high < -ROUNDING, low > ROUNDING, low.notna(), table["difference"].notna()],
             [f"{a} is better", f"{b} is better", "no clear difference", "too few speakers"],
             MISSING,
         )

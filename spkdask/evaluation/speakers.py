@@ -75,9 +75,13 @@ def interval(replicates: Array) -> tuple[float, float]:
 
 def sorted_codes(column: pd.Series) -> tuple[Array, Array]:
     """Each row's place among the column's sorted distinct names, and those names."""
-    codes, names = pd.factorize(column)
-    names, places = np.unique(np.asarray(names, object), return_inverse=True)
-    return places.astype(np.int32)[codes], names
+    values = column.astype("category").array
+    names = np.asarray(values.categories, object)
+    used = np.flatnonzero(np.bincount(values.codes, minlength=len(names)))
+    used = used[np.argsort(names[used], kind="stable")]  # linear when they are sorted already
+    places = np.empty(len(names), np.int32)
+    places[used] = np.arange(len(used))
+    return places[values.codes], names[used]
 
 
 def _number_speakers(trials: pd.DataFrame, target: Array) -> tuple[Array, Array]:
@@ -92,13 +96,15 @@ def _number_speakers(trials: pd.DataFrame, target: Array) -> tuple[Array, Array]
     claimed, claimed_names = sorted_codes(trials["claimed_speaker"])
     true, true_names = sorted_codes(trials["test_speaker"])
     segments, segment_names = sorted_codes(trials["segment"])
-    names = np.union1d(claimed_names, true_names)
+    # The graph's nodes are the claimed speakers, the other named speakers, and the tests.
+    named = len(claimed_names) + len(true_names)
     is_unknown = (true_names == "")[true]
-    claimed = np.searchsorted(names, claimed_names).astype(np.int32)[claimed]
-    true = np.searchsorted(names, true_names).astype(np.int32)[true]
-    true[is_unknown] = len(names) + segments[is_unknown]
+    place = np.searchsorted(claimed_names, true_names)
+    is_claimed = claimed_names.take(place, mode="clip") == true_names
+    node = np.where(is_claimed, place, np.arange(len(claimed_names), named)).astype(np.int32)
+    true = np.where(is_unknown, named + segments, node[true])
 
-    size = len(names) + len(segment_names)
+    size = named + len(segment_names)
     links = coo_array((target[target], (claimed[target], true[target])), shape=(size, size))
     _, speaker = connected_components(links, directed=False)
     in_trials = np.zeros(size, bool)

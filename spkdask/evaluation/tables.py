@@ -86,7 +86,7 @@ def by_condition(results: xr.Dataset, metric: str) -> pd.DataFrame:
 def display(value: float, metric: str = "eer") -> str:
     if np.isnan(value):
         return MISSING
-    return f"{100 * value:.2f}" if METRICS[metric].is_rate else f"{value:.3f}"
+    return f"{100 * value:z.2f}" if METRICS[metric].is_rate else f"{value:.3f}"
 
 
 def brackets(low: Cells, high: Cells, show: Callable[[float], str]) -> Cells:

@@ -27,7 +27,7 @@ def write(path, lines):
 def run(monkeypatch):
     """Made-up results, in place of those of a finished run."""
     results = make_results(TRIALS)
-    monkeypatch.setattr("spkdask.open_results", lambda folder: results, raising=False)
+    monkeypatch.setattr("spkdask.open_results", lambda folder: results)
     return results
 
 

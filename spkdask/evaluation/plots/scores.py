@@ -23,7 +23,7 @@ from spkdask.evaluation.plots.style import COLOURS, MARKERS, add_legend, panels,
 DET_TICKS = np.array([0.1, 1, 5, 20, 50, 80])
 DET_LIMITS = probit([0.0005, 0.9])
 DET_POINTS = 400
-BINS = 50
+FEWEST_BINS, MOST_BINS = 10, 50
 
 
 def det(results: xr.Dataset) -> Figure:
@@ -116,7 +116,8 @@ def score_distributions(
             continue
         # A stray score must not squeeze the rest into one bin, so the end bins take the tails.
         ends = np.ravel([np.quantile(values, [0.001, 0.999]) for values, _ in parts])
-        edges = np.histogram_bin_edges(ends, BINS)
+        rarer = min(len(values) for values, _ in parts)
+        edges = np.histogram_bin_edges(ends, int(np.clip(2 * rarer**0.5, FEWEST_BINS, MOST_BINS)))
         for values, colour in parts:
             counts, _ = np.histogram(values.clip(edges[0], edges[-1]), edges)
             panel.stairs(counts / len(values), edges, fill=True, color=colour, alpha=0.55)
