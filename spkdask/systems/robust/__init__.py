@@ -1,0 +1,5 @@
+"""The recommended system: denoised spectra, sparse codes, pooled residuals, one product."""
+
+from spkdask.systems.robust.system import Robust
+
+__all__ = ["Robust"]
