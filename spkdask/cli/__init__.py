@@ -1,8 +1,12 @@
 """The command line. Commands import what they need when called, so `--help` is instant."""
 
+import signal
 import sys
+import traceback
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from spkdask.cli import corpus, evaluation, runs, verification
 from spkdask.errors import InputError, RunError
@@ -10,7 +14,24 @@ from spkdask.errors import InputError, RunError
 BAD_INPUT = 2
 FAILED = 3
 
+
+class _Commands(TyperGroup):
+    """Exit status 1 is `verify` rejecting a speaker, so no failure may end with it."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            print("Interrupted. What was finished is kept.", file=sys.stderr)
+            raise
+        except BrokenPipeError:  # Typer would exit with 1 for this
+            raise typer.Exit(FAILED) from None
+        except EOFError as error:  # and for this
+            raise RuntimeError("a file ended early") from error
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Noise-robust speaker verification by sparse coding.",
     no_args_is_help=True,
     add_completion=False,
@@ -24,8 +45,12 @@ app.add_typer(corpus.app, name="corpus")
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that batch jobs are withdrawn
     try:
         app(prog_name="spkdask")
     except (InputError, RunError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(FAILED)

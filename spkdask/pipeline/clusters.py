@@ -1,10 +1,14 @@
 """The three ways to get a Dask client. Nothing listens beyond loopback unless the user asks."""
 
+import asyncio
 import inspect
 import logging
+import signal
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,9 +23,10 @@ if TYPE_CHECKING:
 
 LOOPBACK = "127.0.0.1"
 BYTES_PER_WORKER = 1_500_000_000
+REFILL_SECONDS = 2.0
+ABORT_SECONDS = 0.5
 
 LOCAL_SETTINGS = {
-    "distributed.deploy.lost-worker-timeout": "1h",  # or a worker slow to restart is lost for good
     "distributed.worker.profile.enabled": False,
     "distributed.admin.large-graph-warning-threshold": "1GB",
     # Dask's default returns each temporary array to the kernel, to be faulted in again.
@@ -32,24 +37,24 @@ LOCAL_SETTINGS = {
 
 @contextmanager
 def local_client(workers: int | None = None) -> Iterator["Client"]:
-    """A client of single-threaded worker processes on this machine: by default, one for each core."""
+    """A client of single-threaded worker processes on this machine: by default, one a core."""
     import dask
     from dask.system import CPU_COUNT
-    from distributed import Client, LocalCluster
+    from distributed import LocalCluster
     from distributed.system import MEMORY_LIMIT
 
+    arguments = {
+        "n_workers": 0,
+        "threads_per_worker": 1,
+        "memory_limit": None,
+        "silence_logs": logging.CRITICAL,
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    size = workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
     with (
-        dask.config.set(LOCAL_SETTINGS),
-        _script_hidden_from_workers(),
-        LocalCluster(
-            n_workers=workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER)),
-            threads_per_worker=1,
-            memory_limit=None,
-            silence_logs=logging.CRITICAL,
-            scheduler_kwargs={"dashboard": False},
-            **_loopback_defaults(LocalCluster, {}),
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        # A nanny restarts its own worker, and the cluster should not give up on a slow one.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        _own_cluster(LocalCluster, arguments, size) as client,
     ):
         yield client
 
@@ -82,7 +87,7 @@ class ClusterFile(Table):
 
     cluster_class: str = Field(alias="class")
     workers: Annotated[int, Field(ge=1)] | None = None
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] = Field(default_factory=dict)
 
     @classmethod
     def read(cls, path: str) -> "ClusterFile":
@@ -98,26 +103,69 @@ class ClusterFile(Table):
                 )
         raise InputError(*(f"{path}: {problem}" for problem in problems))
 
-    @contextmanager
-    def client(self) -> Iterator["Client"]:
-        from distributed import Client
+    def client(self) -> AbstractContextManager["Client"]:
+        return _own_cluster(resolve_name(self.cluster_class), self.arguments, self.workers)
 
-        kind = resolve_name(self.cluster_class)
-        with _script_hidden_from_workers():
-            try:
-                cluster = kind(**self.arguments | _loopback_defaults(kind, self.arguments))
-            except (TypeError, ValueError) as error:
-                raise InputError(f"{self.cluster_class}: {error}; check its [arguments]") from None
-            except RuntimeError as error:
-                raise RunError(f"{self.cluster_class}: {error}") from None
-            with cluster, Client(cluster, set_as_default=False) as client:
-                if self.workers:
-                    cluster.scale(self.workers)
-                yield client
+
+@contextmanager
+def _own_cluster(kind: Any, arguments: dict[str, Any], size: int | None) -> Iterator["Client"]:
+    """Start a cluster, keep it at `size` workers, and stop it afterwards."""
+    import dask
+    from distributed import Client
+
+    with dask.config.set(LOCAL_SETTINGS), _script_hidden_from_workers(), ExitStack() as stack:
+        try:
+            with _interrupts_hidden_from_workers():
+                cluster = stack.enter_context(
+                    kind(**arguments | _loopback_defaults(kind, arguments))
+                )
+            if size:
+                stack.enter_context(_kept_at(cluster, size))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{kind.__name__}: {error}; check its [arguments]") from None
+        except (OSError, RuntimeError) as error:
+            raise RunError(f"{kind.__name__} could not start: {str(error).strip()}") from None
+        client = stack.enter_context(Client(cluster, set_as_default=False))
+        try:
+            yield client
+        except BaseException:
+            cluster.sync(_abort_local_workers, cluster)
+            raise
+
+
+@contextmanager
+def _kept_at(cluster: Any, size: int) -> Iterator[None]:
+    """Dask forgets a worker whose batch job has run out of time. Scaling again replaces it."""
+
+    async def start() -> None:
+        if inspect.isawaitable(scaling := cluster.scale(size)):
+            await scaling
+        await cluster  # raises what a refused submission would otherwise only log
+
+    def refill() -> None:
+        while not ended.wait(REFILL_SECONDS):
+            cluster.scale(size)
+
+    cluster.sync(start)
+    ended, refilling = threading.Event(), threading.Thread(target=refill, daemon=True)
+    refilling.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        refilling.join()
+
+
+async def _abort_local_workers(cluster: Any) -> None:
+    """Closing waits for the tasks under way, which are safe to cut short."""
+    from distributed import Nanny
+
+    nannies = [each for each in getattr(cluster, "workers", {}).values() if isinstance(each, Nanny)]
+    await asyncio.gather(*(each.close(ABORT_SECONDS) for each in nannies), return_exceptions=True)
 
 
 def _loopback_defaults(kind: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that keep a cluster class to loopback, wherever the user has named no address."""
+    """The arguments that keep a cluster class to loopback, where the user names no address."""
     makers = kind.__mro__ if isinstance(kind, type) else [kind]
     accepted = {
         name
@@ -140,8 +188,25 @@ def _loopback_defaults(kind: Any, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
+def _interrupts_hidden_from_workers() -> Iterator[None]:
+    """A terminal sends Ctrl-C to the workers too, and each would print a traceback.
+
+    A cluster's thread inherits the signals blocked here, and so does every process that it starts.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it later would lift the block
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
 def _script_hidden_from_workers() -> Iterator[None]:
-    """New processes rerun the main script, so one without a `__main__` guard would start its job again.
+    """New processes rerun the main script, and its job too if it has no `__main__` guard.
 
     Dask sends the script's classes and functions by value, so workers have no need of it.
     """

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from contextlib import suppress
 from importlib.metadata import version
 
 import numpy as np
@@ -22,14 +23,14 @@ from spkdask.pipeline.speech_stages import plan_utterances
 from spkdask.pipeline.workers import Workers
 from spkdask.store import DamagedBatchError, RunFolder
 from spkdask.store.batches import discard_batch
-from spkdask.store.catalog import Catalog, has_catalog, write_catalog
+from spkdask.store.catalog import Catalog, has_catalog, read_catalog, write_catalog
 from spkdask.store.cleaning import record_planned
 from spkdask.store.folder import FORMAT_VERSION
 from spkdask.store.results import finish_replacing, whole_results, write_results
 
 REPAIRS_PER_BATCH = 2
-LIBRARIES = ("spkdask", "numpy", "scipy", "numba", "librosa", "soundfile", "scikit-learn")
-LIBRARIES += ("dask", "distributed", "zarr", "xarray")
+LIBRARIES = ["spkdask", "numpy", "scipy", "numba", "librosa", "soundfile", "scikit-learn"]
+LIBRARIES += ["dask", "distributed", "zarr", "xarray"]
 SNR_DEFINITIONS = {
     "p56": "ITU-T P.56 active speech level over the RMS of the noise added, unweighted",
     "whole-file": "RMS of the whole test over the RMS of the noise added, unweighted",
@@ -59,7 +60,7 @@ def _attempt(inputs: Inputs, folder: RunFolder, workers: Workers, keep: bool) ->
     plan_utterances(plan, list(recipes.values()), inputs.roster.tests, inputs.conditions)
     stages = {label: ScoringStage(plan, recipes[label], inputs) for label in recipes}
     key = _results_key(inputs, [stage.key for stage in stages.values()])
-    if not plan.tasks and has_catalog(folder, key):
+    if not plan.tasks and _is_catalogued(plan, key):
         earlier = whole_results(folder)
         if earlier is not None and earlier.attrs["key"] == key:
             record_planned(folder, ())
@@ -82,6 +83,14 @@ def _attempt(inputs: Inputs, folder: RunFolder, workers: Workers, keep: bool) ->
     if keep:
         write_results(folder, results)
     return results
+
+
+def _is_catalogued(plan: Plan, key: str) -> bool:
+    """Whether the catalog is readable, and names the batches in which the items now are."""
+    with suppress(RunError):
+        stored = has_catalog(plan.folder, key) and read_catalog(plan.folder, key)
+        return bool(stored and plan.batches.issubset(stored.batches))
+    return False
 
 
 def _results_key(inputs: Inputs, system_keys: list[str]) -> str:
@@ -119,5 +128,5 @@ def _label(inputs: Inputs, scores: dict[str, Floats]) -> xr.Dataset:
         job=job.to_json(),
         libraries=json.dumps({name: version(name) for name in LIBRARIES}),
         snr_definition=SNR_DEFINITIONS[table.definition if table else "p56"],
-        synthetic=0,
+        synthetic=int(inputs.corpus.is_synthetic),
     )

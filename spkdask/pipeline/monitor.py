@@ -8,7 +8,7 @@ from typing import Self
 from spkdask.errors import InputError, RunError
 from spkdask.pipeline.plan import STAGES
 from spkdask.store import RunFolder
-from spkdask.store.lease import Lease, LeaseLostError
+from spkdask.store.lease import Lease
 from spkdask.store.status import StageProgress, Status, is_cancelled, write_status
 
 REPORT_SECONDS = 1.0
@@ -44,14 +44,17 @@ class Monitor:
             status.error = str(error) if isinstance(error, InputError | RunError) else repr(error)
         elif status.state == "running":
             status.state = "finished"
-        if not isinstance(error, LeaseLostError):
+        if not self._lease.is_lost():
             self._report()
         self._lease.__exit__()
 
-    def hand_over(self) -> None:
-        """End as `queued`, with the folder reserved for a driver on the cluster."""
+    def queue(self) -> None:
+        """Show the run as queued, until a driver on the cluster takes the lease over."""
         self._status.state = "queued"
-        self._lease.hand_over()
+        self._report()
+
+    def is_taken_over(self) -> bool:
+        return self._lease.is_lost()
 
     def expect(self, tasks: Mapping[str, int]) -> None:
         """Add to the tasks done so far the number that each stage has still to do."""
@@ -59,16 +62,15 @@ class Monitor:
         for name in sorted(tasks, key=STAGES.index):
             stage = stages.setdefault(name, StageProgress())
             stage.total = stage.done + tasks[name]
-        self._status.waiting = False
         self._report()
 
     def advance(self, stage: str) -> None:
         self._status.stages[stage].done += 1
+        self._status.waiting = False
         self._watcher(self._status)
 
-    def wait_for_workers(self) -> None:
-        self._status.waiting = True
-        self.check()
+    def note_workers(self, count: int) -> None:
+        self._status.waiting = not count
 
     def check(self) -> None:
         """Raise if the run has been cancelled or replaced. Cheap enough to call at every turn."""
@@ -85,5 +87,5 @@ class Monitor:
         self._reported = time.monotonic()
         self._status.seconds = self._reported - self._started
         self._watcher(self._status)
-        with suppress(OSError):  # a full disk is reported by the task that meets it
+        with suppress(Exception):  # a failing store is reported by the work that meets it
             write_status(self._folder, self._status)

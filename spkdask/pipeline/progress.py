@@ -42,7 +42,9 @@ class ProgressDisplay:
 
     def __call__(self, status: Status) -> None:
         if status.waiting:
-            self._log("workers", True, "Waiting for the cluster's first worker")
+            self._log("workers", True, "Waiting for the cluster to supply a worker")
+        else:
+            self._logged.pop("workers", None)
         for name, stage in status.stages.items():
             if name not in self._rows:
                 self._rows[name] = self._bars.add_task(name)

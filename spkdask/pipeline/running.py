@@ -1,6 +1,5 @@
 """Start a job, here or detached on the cluster, and follow or stop it from anywhere."""
 
-import errno
 import time
 import uuid
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from spkdask.pipeline.monitor import Monitor, Watcher
 from spkdask.pipeline.progress import ProgressDisplay
 from spkdask.pipeline.workers import Connect, Workers
 from spkdask.store import RunFolder
+from spkdask.store.failures import explaining_storage
 from spkdask.store.inspections import RememberedInspections
 from spkdask.store.status import Status, read_status, request_cancel
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 CANCEL_SECONDS = 30
+POLL_SECONDS = 0.2
 
 
 def run(
@@ -62,28 +63,29 @@ def submit(job: JobSource, out: Location, client: "Client") -> None:
     """Check a job, hand it to the client's cluster, and return. It goes on if the client exits."""
     from distributed import fire_and_forget
 
-    job, token = load_job(job), _new_token()
-    with (
-        ProgressDisplay() as display,
-        _session(job, out, partial(nullcontext, client), token, display) as (
-            inputs,
-            folder,
-            workers,
-        ),
-    ):
+    job, token, connect = load_job(job), _new_token(), partial(nullcontext, client)
+    with ProgressDisplay() as display, _session(job, out, connect, token, display) as session:
+        inputs, folder, workers = session
         workers.prepare(inputs.audio_to_reach)
-        workers.monitor.hand_over()
-    future = client.submit(partial(_drive_detached, job, folder.url, token), key=f"driver-{token}")
-    fire_and_forget(future)
-    while read_status(folder).state == "queued" and not future.done():
-        time.sleep(0.1)  # only a driver that has started is sure to outlive this client
-    if future.status == "error" and read_status(folder).state == "queued":
-        raise RunError(f"the cluster could not start the job: {future.exception()!r}")
+        workers.monitor.queue()
+        driver = client.submit(partial(_drive_detached, job, folder, token), key=f"driver-{token}")
+        fire_and_forget(driver)
+        # Only a driver that has started is sure to outlive this client.
+        while True:
+            has_ended = driver.done()
+            if workers.monitor.is_taken_over():
+                return
+            workers.monitor.stop_if_cancelled()
+            if has_ended:
+                reason = repr(driver.exception()) if driver.status == "error" else "it was dropped"
+                raise RunError(f"the cluster could not start the job: {reason}")
+            time.sleep(POLL_SECONDS)
 
 
 def check(job: JobSource) -> Inputs:
     """Raise one InputError with every problem in a job, its lists, its audio and its noises."""
-    return check_inputs(load_job(job))
+    with explaining_storage():
+        return check_inputs(load_job(job))
 
 
 def status(out: Location) -> Status:
@@ -94,19 +96,25 @@ def cancel(out: Location) -> Status:
     """Ask the run in `out` to stop, wait for it to, and return how it ended."""
     folder = RunFolder.existing(out)
     deadline = time.monotonic() + CANCEL_SECONDS
-    while (current := read_status(folder)).is_active and time.monotonic() < deadline:
-        request_cancel(folder, current.token)
-        time.sleep(0.2)
-    return current
+    while True:
+        current = read_status(folder)
+        if current.is_active or current.state == "stopped":  # Dask may yet restart its driver
+            request_cancel(folder, current.token)
+        if not current.is_active or time.monotonic() > deadline:
+            return read_status(folder)
+        time.sleep(POLL_SECONDS)
 
 
-def _drive_detached(job: Job, out: str, token: str) -> None:
+def _drive_detached(job: Job, folder: RunFolder, token: str) -> None:
     """Runs as a task. If its worker dies, Dask starts it again elsewhere, and it resumes."""
     from distributed import worker_client
 
+    latest = read_status(folder)
+    if latest.token != token or latest.state in ("finished", "cancelled"):
+        return  # the folder has moved on while this task waited for a worker
     with (
         worker_client() as client,
-        _session(job, out, partial(nullcontext, client), token, None) as session,
+        _session(job, folder.url, partial(nullcontext, client), token, None) as session,
     ):
         drive(*session)
 
@@ -115,30 +123,15 @@ def _drive_detached(job: Job, out: str, token: str) -> None:
 def _session(
     job: Job, out: Location, connect: Connect, token: str, watcher: Watcher | None
 ) -> Iterator[tuple[Inputs, RunFolder, Workers]]:
-    with _explaining_storage(out):
+    with explaining_storage():
         folder = RunFolder.create(out)
         with (
             Monitor(folder, token, watcher) as monitor,
-            _explaining_storage(out),
+            explaining_storage(),  # inside the monitor too, for the status that it leaves
             Workers(connect, folder, monitor) as workers,
         ):
             monitor.stop_if_cancelled()
             yield check_inputs(job, RememberedInspections(folder, workers.inspect)), folder, workers
-
-
-@contextmanager
-def _explaining_storage(out: Location) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise RunError(
-                f"{out}: the disk is full; free some space (`spkdask clean` may help) and run the "
-                "job again to resume"
-            ) from error
-        if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR):
-            raise InputError(f"{error}; give --out a folder that can be written to") from error
-        raise
 
 
 def _new_token() -> str:

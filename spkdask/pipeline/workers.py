@@ -5,9 +5,10 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cached_property, partial
 from graphlib import TopologicalSorter
+from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING, Any
 
 from spkdask import __version__
@@ -25,8 +26,15 @@ if TYPE_CHECKING:
 Connect = Callable[[], AbstractContextManager["Client"]]
 
 POLL_SECONDS = 0.2
+IDLE_POLLS = 10
+SUBMISSIONS_PER_TASK = 3
 FILES_PER_TASK = 1000
 FILES_WORTH_A_CLUSTER = 5000
+
+
+class ClusterLostError(RunError):
+    def __str__(self) -> str:
+        return "the scheduler has gone, or has dropped the job; run the job again to resume"
 
 
 class Workers(ExitStack):
@@ -39,12 +47,16 @@ class Workers(ExitStack):
         return self.enter_context(self._connect())
 
     def prepare(self, audio: Sequence[str]) -> Site:
-        """Wait for a worker, then name each one that has another version or cannot reach the files."""
-        while not self.client.nthreads():
-            self.monitor.wait_for_workers()
+        """Wait for a worker, then name each that has another version or cannot reach the files."""
+        while not self._count_workers():
+            self.monitor.check()
             time.sleep(POLL_SECONDS)
         site = Site(__version__, self._folder, self._folder.identity(), tuple(audio))
         problems = []
+        try:
+            self.client.run_on_scheduler(version, "spkdask")
+        except PackageNotFoundError:
+            problems.append(f"the scheduler has no spkdask; install version {__version__} there")
         for address, found in self.client.run(obstacles, site, on_error="return").items():
             if isinstance(found, OSError):
                 continue  # it has just left the cluster
@@ -80,6 +92,7 @@ class Workers(ExitStack):
         passed_on = {source for task in tasks for source in task.inputs}
         futures: dict[Task, Future] = {}
         ended: queue.SimpleQueue[Task] = queue.SimpleQueue()
+        deaths: Counter[Task] = Counter()
         running, damage = 0, None
         try:
             while running or (order.is_active() and not damage):
@@ -87,6 +100,12 @@ class Workers(ExitStack):
                     futures[task] = self._submit(task, site, futures, ended)
                     running += 1
                 task = self._next(ended)
+                if _lost_its_workers(futures[task]):
+                    # Dask blames every task that a dead worker held, and most are innocent.
+                    deaths[task] += 1
+                    if deaths[task] < SUBMISSIONS_PER_TASK:
+                        futures[task] = self._submit(task, site, futures, ended)
+                        continue
                 running -= 1
                 try:
                     _raise_failure(task, futures[task])
@@ -108,8 +127,10 @@ class Workers(ExitStack):
     def _submit(
         self, task: Task, site: Site, futures: dict[Task, "Future"], ended: queue.SimpleQueue[Task]
     ) -> "Future":
+        from distributed.protocol.pickle import dumps
+
         future = self.client.submit(
-            partial(perform, site, task.call),
+            partial(perform, site, dumps(task.call)),
             *(futures[source] for source in task.inputs),
             key=f"{task.stage}-{uuid.uuid4().hex}",
             priority=_priority(task),
@@ -119,12 +140,21 @@ class Workers(ExitStack):
 
     def _next(self, ended: queue.SimpleQueue[Task]) -> Task:
         while True:
-            self.monitor.check()
-            try:
-                return ended.get(timeout=POLL_SECONDS)
-            except queue.Empty:
-                if self.client.status == "closed":
-                    raise RunError("the scheduler has gone; run the job again to resume") from None
+            for _ in range(IDLE_POLLS):
+                self.monitor.check()
+                with suppress(queue.Empty):
+                    return ended.get(timeout=POLL_SECONDS)
+            self._count_workers()
+
+    def _count_workers(self) -> int:
+        if self.client.status != "running":
+            raise ClusterLostError
+        try:
+            count = len(self.client.nthreads())
+        except OSError:
+            raise ClusterLostError from None
+        self.monitor.note_workers(count)
+        return count
 
 
 def _priority(task: Task) -> int:
@@ -134,20 +164,23 @@ def _priority(task: Task) -> int:
     return 4 if task.urgent else 2 * (task.stage != STAGES[-1])
 
 
-def _raise_failure(task: Task, future: "Future") -> None:
+def _lost_its_workers(future: "Future") -> bool:
     from distributed import KilledWorker
 
+    return future.status == "error" and isinstance(future.exception(), KilledWorker)
+
+
+def _raise_failure(task: Task, future: "Future") -> None:
     if future.status == "cancelled":
-        raise RunError("the cluster dropped the job's tasks; run the job again to resume")
-    if future.status != "error":
-        return
-    error: Any = future.exception()
-    if isinstance(error, KilledWorker):
+        raise ClusterLostError
+    if _lost_its_workers(future):
         raise RunError(
-            f"one {task.stage} task lost its worker {error.allowed_failures + 1} times, most likely "
-            "for want of memory; give workers more, and run the job again to resume"
+            f"one {task.stage} task loses its worker every time, most likely for want of memory "
+            "or time; give workers more, and run the job again to resume"
         )
-    raise error.with_traceback(future.traceback())
+    if future.status == "error":
+        error: Any = future.exception()
+        raise error.with_traceback(future.traceback())
 
 
 def _inspect_files(folder: RunFolder, *, paths: list[str]) -> list[AudioFile]:

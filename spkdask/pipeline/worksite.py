@@ -1,8 +1,9 @@
-"""What surrounds every task on a worker: a check that it is fit for the job, and one BLAS thread."""
+"""What surrounds every task: a check that the worker is fit for the job, and one BLAS thread."""
 
+import pickle
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
@@ -34,7 +35,8 @@ def obstacles(site: Site) -> list[str]:
         site.folder.remove(probe)
     except Exception as error:  # each remote file system has exceptions of its own
         found.append(
-            f"cannot use the store at {site.folder.url} ({error}); give --out a shared folder or a URL"
+            f"cannot use the store at {site.folder.url} ({error}); "
+            "give --out a shared folder or a URL"
         )
     try:
         if unseen := [path for path in site.audio if not exists(path)]:
@@ -44,10 +46,11 @@ def obstacles(site: Site) -> list[str]:
     return found
 
 
-def perform(site: Site, call: Callable[..., Any], *inputs: Any) -> Any:
+def perform(site: Site, call: bytes, *inputs: Any) -> Any:
+    """`call` comes pickled, so that neither the scheduler nor an unfit worker has to load it."""
     _require_fit(site)
     with _one_blas_thread():
-        return call(site.folder, *inputs)
+        return pickle.loads(call)(site.folder, *inputs)
 
 
 @cache
@@ -60,7 +63,7 @@ def _require_fit(site: Site) -> None:
 
 
 class _OneBlasThread:
-    """The limit is for the whole process, so the first task in sets it and the last one out lifts it."""
+    """The limit is for the whole process: the first task in sets it, and the last out lifts it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -29,6 +29,9 @@ ENCODING: dict[str, Any] = {
     "chunk_key_encoding": {"name": "default", "separator": "."},
 }
 
+# What Zarr raises for a lost file, a failed checksum, or metadata that makes no sense.
+SIGNS_OF_DAMAGE = (FileNotFoundError, ArithmeticError, LookupError, TypeError, ValueError)
+
 
 class Ref(NamedTuple):
     """Where an item is."""
@@ -77,7 +80,7 @@ def write_batch(folder: RunFolder, batch: str, items: Mapping[str, Arrays | None
         "arrays": described,
     }
     group = {"zarr_format": 3, "node_type": "group", "attributes": mark | {"digest": digest(mark)}}
-    folder.write_record(f"{batch}/zarr.json", group)
+    folder.write_bytes(f"{batch}/zarr.json", json.dumps(group).encode())
 
 
 def describe_batch(folder: RunFolder, batch: str) -> dict[str, dict[str, Any]]:
@@ -168,7 +171,7 @@ def _write_array(folder: RunFolder, name: str, values: Array) -> int:
 
 
 def _read_mark(folder: RunFolder, batch: str) -> dict[str, Any]:
-    if mark := _checked_mark(folder.read_record(f"{batch}/zarr.json")):
+    if mark := _checked_mark(folder.read_json(f"{batch}/zarr.json")):
         return mark
     raise DamagedBatchError(batch, "its list of items is missing or changed")
 
@@ -177,7 +180,7 @@ def _checked_mark(group: Any) -> dict[str, Any] | None:
     try:
         mark = dict(group["attributes"])
         return mark if mark.pop("digest") == digest(mark) else None
-    except (KeyError, TypeError):
+    except (KeyError, TypeError, ValueError):
         return None
 
 
@@ -202,5 +205,5 @@ def _runs(positions: list[int], starts: list[int], *, gap: int) -> list[list[int
 def _noticing_damage(batch: str) -> Iterator[None]:
     try:
         yield
-    except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+    except SIGNS_OF_DAMAGE as error:
         raise DamagedBatchError(batch, str(error)[:120]) from error

@@ -4,9 +4,10 @@ import uuid
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from spkdask.errors import RunError
 from spkdask.store.batches import DamagedBatchError, discard_batch, read_batch
 from spkdask.store.catalog import CATALOGS, catalog_name, read_catalog
-from spkdask.store.folder import RunFolder
+from spkdask.store.folder import RESULTS, RunFolder
 from spkdask.store.lease import Lease
 from spkdask.store.results import whole_results
 
@@ -27,12 +28,17 @@ def record_planned(folder: RunFolder, batches: Iterable[str]) -> None:
 
 def clean(folder: RunFolder) -> Cleaned:
     with Lease(folder, uuid.uuid4().hex):
-        before = folder.files.du(folder.path("store"))
+        before = _bytes_used(folder)
         needed = set(folder.read_record(PLANNED) or ())
         if (results := whole_results(folder)) is not None:
             needed.update(read_catalog(folder, results.attrs["key"]).batches)
             for name in set(folder.find(CATALOGS)) - {catalog_name(results.attrs["key"])}:
                 folder.remove(name)
+        elif folder.find(RESULTS) and not needed:
+            raise RunError(
+                f"{folder.url}/{RESULTS}: is damaged, so what it needs is unknown; run the job "
+                "again to restore it, then clean"
+            )
         files = [name for stage in STAGES for name in folder.find(f"store/{stage}")]
         batches = {"/".join(name.split("/")[:4]) for name in files if name.count("/") >= 4}
         damaged = {batch for batch in batches & needed if _is_damaged(folder, batch)}
@@ -43,8 +49,14 @@ def clean(folder: RunFolder) -> Cleaned:
         for name in files:
             if name.endswith(".partial"):
                 folder.remove(name)
-        freed = before - folder.files.du(folder.path("store"))
+        freed = before - _bytes_used(folder)
     return Cleaned(len(batches - needed), len(damaged), max(freed, 0))
+
+
+def _bytes_used(folder: RunFolder) -> int:
+    """From one listing: `du` asks again for each file, and fails if a lease's draft has gone."""
+    listing = folder.files.find(folder.path("store"), detail=True)
+    return sum(entry["size"] for entry in listing.values())
 
 
 def _shelves(batches: set[str]) -> set[str]:

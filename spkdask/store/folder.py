@@ -3,12 +3,15 @@
 DIR/results.zarr              the labelled results
 DIR/store/format.json         marks the folder as a run's, with its format version
 DIR/store/STAGE/RECIPE/BATCH  a Zarr group of features, codes, models or scores
-DIR/store/*.json, lease/      small records
+DIR/store/*.json, lease/      small records, each with a digest of its value
 """
 
+import errno
 import json
 import os
 import uuid
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,10 +23,16 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from spkdask.corpus.paths import Location, file_system, is_url, resolve_path
 from spkdask.errors import InputError
+from spkdask.hashing import digest
 
 FORMAT_VERSION = 1
 FORMAT_RECORD = "store/format.json"
+STATUS_RECORD = "store/status.json"
 RESULTS = "results.zarr"
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+BLOCK_BYTES = 4096
+REQUESTS_AT_ONCE = 16
 
 
 class _GuardedStore(WrapperStore[Store]):
@@ -55,7 +64,7 @@ class RunFolder:
     @classmethod
     def existing(cls, location: Location) -> Self:
         folder = cls.at(location)
-        if folder.identity() is None:
+        if folder.identity() is None and folder.read_record(STATUS_RECORD) is None:
             raise InputError(f"{folder.url}: holds no run; name the folder that was given to --out")
         return folder
 
@@ -65,26 +74,33 @@ class RunFolder:
         folder = cls.at(location)
         if folder.identity() is not None:
             return folder
-        if folder.files.isfile(folder.path("")):
-            raise InputError(f"{folder.url}: is a file; give --out a folder")
-        for name in ("store", RESULTS):
-            if any(not found.endswith(".partial") for found in folder.find(name)):
-                raise InputError(
-                    f"{folder.url}/{name}: was not written by spkdask and would be overwritten; "
-                    "move it, or give --out another folder"
-                )
-        folder.write_record(FORMAT_RECORD, {"version": FORMAT_VERSION, "id": uuid.uuid4().hex})
+        if folder.read_record(STATUS_RECORD) is None:  # otherwise a run has lost only its mark
+            folder._require_room()
+        mark = {"version": FORMAT_VERSION, "id": uuid.uuid4().hex}
+        try:
+            folder.write_bytes(FORMAT_RECORD, json.dumps(mark).encode())
+        except FileNotFoundError as error:
+            raise InputError(f"{folder.url}: cannot be made ({error}); check its name") from None
         return folder
 
     def identity(self) -> str | None:
         """A random name that tells this run's folder from any other at the same path."""
-        record = self.read_record(FORMAT_RECORD)
-        if record and record["version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{self.url}: has format {record['version']}, and this spkdask reads up to "
-                f"{FORMAT_VERSION}; upgrade spkdask"
-            )
-        return record["id"] if record else None
+        try:
+            mark = self.read_json(FORMAT_RECORD)
+        except InputError:
+            raise
+        except Exception as error:  # each remote file system has exceptions of its own
+            remedy = "its permissions" if self.is_local else "the URL and your credentials"
+            raise InputError(f"{self.url}: cannot be read ({error}); check {remedy}") from None
+        match mark:
+            case {"version": int(version)} if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{self.url}: has format {version}, and this spkdask reads up to "
+                    f"{FORMAT_VERSION}; upgrade spkdask"
+                )
+            case {"version": int(), "id": str(identity)}:
+                return identity
+        return None
 
     @property
     def is_local(self) -> bool:
@@ -112,33 +128,84 @@ class RunFolder:
         return [found[start:] for found in self.files.find(self.path(name))]
 
     def remove(self, name: str) -> None:
+        """Remove a file or a tree, if it is there."""
+        files = self.files
         with suppress(FileNotFoundError):
-            self.files.rm(self.path(name), recursive=True)
+            if self.is_local:
+                files.rm(self.path(name), recursive=True)
+            else:  # a remote `rm` takes * and [ in the folder's name for a pattern
+                _for_each(lambda found: files.rm_file(self.path(found)), self.find(name))
+
+    def move(self, source: str, target: str) -> None:
+        """Rename a tree. An object store cannot, so there it is copied, and left to be removed."""
+        files = self.files
+        if self.is_local:
+            files.mv(self.path(source), self.path(target))
+            return
+
+        def copy(name: str) -> None:
+            files.cp_file(self.path(name), self.path(target + name.removeprefix(source)))
+
+        _for_each(copy, self.find(source))
+
+    def read_json(self, name: str) -> Any:
+        """A small JSON file, or None if it is absent or is not JSON."""
+        try:
+            content = self.files.cat_file(self.path(name))
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            return None
+        with suppress(ValueError):
+            return json.loads(content)
+        return None
 
     def read_record(self, name: str) -> Any:
-        """A small JSON file, or None if it is absent or unreadable."""
-        try:
-            return json.loads(self.files.cat_file(self.path(name)))
-        except (FileNotFoundError, NotADirectoryError, ValueError):
-            return None
+        """The value that `write_record` was given, or None if it is absent or has changed since."""
+        match self.read_json(name):
+            case {"value": value, "digest": expected} if digest(value) == expected:
+                return value
+        return None
 
-    def write_record(self, name: str, value: object) -> None:
-        self.write_bytes(name, json.dumps(value).encode())
+    def write_record(self, name: str, value: object, *, exclusive: bool = False) -> None:
+        content = json.dumps({"value": value, "digest": digest(value)}).encode()
+        try:
+            self.write_bytes(name, content, exclusive=exclusive)
+        except OSError as error:
+            fits = len(content) <= BLOCK_BYTES and self.is_local and not exclusive
+            if not (error.errno in DISK_FULL and fits and self.find(name)):
+                raise
+            # The old record's block is still ours, so a run can say that the disk is full.
+            with self.files.open(self.path(name), "r+b") as file:
+                file.write(content)
+                file.truncate()
 
     def write_bytes(self, name: str, content: bytes, *, exclusive: bool = False) -> None:
         """Replace a file in one step, or with `exclusive` raise FileExistsError if it is there."""
         files, path = self.files, self.path(name)
-        if self.is_local:
-            files.makedirs(path.rpartition("/")[0], exist_ok=True)
+        if not self.is_local:
+            files.pipe_file(path, content, mode="create" if exclusive else "overwrite")
+            return
+        files.makedirs(path.rpartition("/")[0], exist_ok=True)
         if exclusive:
             with files.open(path, "xb") as file:
                 file.write(content)
-        elif self.is_local:
-            draft = f"{path}.{uuid.uuid4().hex}.partial"
-            files.pipe_file(draft, content)
-            files.mv(draft, path)
-        else:
-            files.pipe_file(path, content)
+            return
+        draft = f"{name}.{uuid.uuid4().hex}.partial"
+        try:
+            files.pipe_file(self.path(draft), content)
+            self.move(draft, name)
+        except BaseException:
+            self.remove(draft)
+            raise
+
+    def _require_room(self) -> None:
+        if self.files.isfile(self.path("")):
+            raise InputError(f"{self.url}: is a file; give --out a folder")
+        for name in ("store", RESULTS):
+            if any(not found.startswith(f"{FORMAT_RECORD}.") for found in self.find(name)):
+                raise InputError(
+                    f"{self.url}/{name}: was not written by spkdask and would be overwritten; "
+                    "move it, or give --out another folder"
+                )
 
     @cached_property
     def _location(self) -> tuple[Any, str]:
@@ -146,3 +213,8 @@ class RunFolder:
 
     def __reduce__(self) -> tuple[type[Self], tuple[str]]:
         return type(self), (self.url,)  # each machine makes its own connection
+
+
+def _for_each(request: Callable[[str], object], names: Iterable[str]) -> None:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        list(pool.map(request, names))

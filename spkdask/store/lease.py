@@ -5,7 +5,6 @@ creates `N + 1`, which only one can do; a holder who finds a higher number has b
 Watching for change, rather than comparing times, makes this safe between clocks that disagree.
 """
 
-import json
 import os
 import socket
 import threading
@@ -16,7 +15,7 @@ from typing import Any, Self
 import psutil
 
 from spkdask.errors import InputError, RunError
-from spkdask.store.folder import RunFolder
+from spkdask.store.folder import DISK_FULL, RunFolder
 
 LEASES = "store/lease"
 BEAT_SECONDS = 1.0
@@ -34,7 +33,6 @@ class Lease:
         self._folder, self._token = folder, token
         self._number = 0
         self._lost = False
-        self._keep = False
         self._ended = threading.Event()
         self._beating = threading.Thread(target=self._beat, daemon=True)
 
@@ -44,11 +42,16 @@ class Lease:
             self._wait_for_lapse(number, holder)
         self._number = number + 1
         try:
-            content = json.dumps(self._record()).encode()
-            self._folder.write_bytes(_name(self._number), content, exclusive=True)
+            self._folder.write_record(_name(self._number), self._record(), exclusive=True)
         except FileExistsError:
             raise self._in_use(_latest(self._folder)[1]) from None
-        self._folder.remove(_name(number - 1))
+        except OSError as error:
+            # Even an empty file claims the number, so a full disk can still be cleaned.
+            if error.errno not in DISK_FULL or _latest(self._folder)[0] != self._number:
+                raise
+        for name in self._folder.find(LEASES):
+            if _number_of(name) in range(1, number):
+                self._folder.remove(name)
         self._beating.start()
         return self
 
@@ -56,17 +59,17 @@ class Lease:
         self._ended.set()
         self._beating.join()
         if not self._lost:
-            with suppress(OSError):  # on a full disk it lapses instead
-                record = self._record() | {"pid": None, "released": not self._keep}
-                self._folder.write_record(_name(self._number), record)
-
-    def hand_over(self) -> None:
-        """Leave the folder reserved, for a driver elsewhere that has the same token."""
-        self._keep = True
+            self._write(released=True)
 
     def check(self) -> None:
         if self._lost:
             raise LeaseLostError(f"{self._folder.url}: another run has taken this folder over")
+
+    def is_lost(self) -> bool:
+        """Look now, rather than trust the last beat."""
+        with suppress(Exception):  # an unreachable store is reported by the work that meets it
+            self._lost = self._lost or _latest(self._folder)[0] > self._number
+        return self._lost
 
     def _wait_for_lapse(self, number: int, holder: dict[str, Any]) -> None:
         deadline = time.monotonic() + max(_seconds_left(holder), 3 * BEAT_SECONDS)
@@ -78,11 +81,12 @@ class Lease:
                 raise self._in_use(latest[1])
 
     def _beat(self) -> None:
-        while not self._lost and not self._ended.wait(BEAT_SECONDS):
-            with suppress(OSError):
-                self._lost = _latest(self._folder)[0] > self._number
-                if not self._lost:
-                    self._folder.write_record(_name(self._number), self._record())
+        while not self._ended.wait(BEAT_SECONDS) and not self.is_lost():
+            self._write(released=False)
+
+    def _write(self, *, released: bool) -> None:
+        with suppress(Exception):  # the next beat may get through; if none does, the lease lapses
+            self._folder.write_record(_name(self._number), self._record() | {"released": released})
 
     def _record(self) -> dict[str, Any]:
         host, pid = socket.gethostname(), os.getpid()
@@ -116,9 +120,13 @@ def _is_running(pid: int) -> bool:
 
 
 def _latest(folder: RunFolder) -> tuple[int, dict[str, Any]]:
-    stems = [name.rpartition("/")[2].removesuffix(".json") for name in folder.find(LEASES)]
-    number = max((int(stem) for stem in stems if stem.isdigit()), default=0)
+    number = max(map(_number_of, folder.find(LEASES)), default=0)
     return number, folder.read_record(_name(number)) or {}
+
+
+def _number_of(name: str) -> int:
+    stem = name.rpartition("/")[2].removesuffix(".json")
+    return int(stem) if stem.isdigit() else 0
 
 
 def _name(number: int) -> str:

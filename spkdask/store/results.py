@@ -4,7 +4,7 @@ import xarray as xr
 
 from spkdask.errors import InputError, RunError
 from spkdask.hashing import digest
-from spkdask.store.batches import ENCODING
+from spkdask.store.batches import ENCODING, SIGNS_OF_DAMAGE
 from spkdask.store.folder import RESULTS, RunFolder
 
 DRAFT = "store/results.draft"
@@ -43,12 +43,7 @@ def finish_replacing(folder: RunFolder) -> None:
         return
     if _load(folder, DRAFT) is not None:  # otherwise it has been moved already
         folder.remove(RESULTS)
-        if folder.is_local:
-            folder.files.mv(folder.path(DRAFT), folder.path(RESULTS))
-        else:  # an object store cannot rename: copy all, then delete
-            drafted = folder.find(DRAFT)
-            copies = [folder.path(name.replace(DRAFT, RESULTS, 1)) for name in drafted]
-            folder.files.copy([folder.path(name) for name in drafted], copies)
+        folder.move(DRAFT, RESULTS)
     folder.remove(NEXT)
     folder.remove(DRAFT)
 
@@ -68,13 +63,13 @@ def read_results(folder: RunFolder) -> xr.Dataset:
 
 
 def _load(folder: RunFolder, name: str) -> xr.Dataset | None:
-    if folder.read_record(f"{name}/zarr.json") is None:
+    if folder.read_json(f"{name}/zarr.json") is None:
         return None
     try:
         store = folder.zarr_store(name)
         with xr.open_zarr(store, chunks=None, consolidated=False, zarr_format=3) as stored:
             results = stored.load().drop_encoding()
-    except (FileNotFoundError, KeyError, TypeError, ValueError):
+    except SIGNS_OF_DAMAGE:
         return None
     if results.attrs.pop("contents", None) != _contents(results):
         return None
@@ -90,5 +85,9 @@ def _chunk_size(variable: xr.Variable, dim: object) -> int:
 
 
 def _contents(results: xr.Dataset) -> str:
-    """Checksums guard the chunks; this guards against a variable that is gone or reshaped."""
-    return digest({str(name): variable.shape for name, variable in results.variables.items()})
+    """Checksums guard the chunks; this guards the metadata that says what they hold."""
+    layout = {
+        str(name): [variable.dims, variable.shape, variable.attrs, name in results.coords]
+        for name, variable in results.variables.items()
+    }
+    return digest(layout, {name: str(value) for name, value in results.attrs.items()})

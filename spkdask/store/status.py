@@ -4,10 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from spkdask.store.folder import RunFolder
+from spkdask.store.folder import STATUS_RECORD, RunFolder
 from spkdask.store.lease import is_held
 
-STATUS = "store/status.json"
 CANCEL = "store/cancel.json"
 
 State = Literal["queued", "running", "finished", "failed", "cancelled", "stopped"]
@@ -26,7 +25,7 @@ class Status(BaseModel):
     stages: dict[str, StageProgress] = {}
     seconds: float = 0
     waiting: bool = False
-    """Whether the cluster has yet to supply a worker."""
+    """Whether the cluster has no worker at present."""
     error: str = ""
 
     @property
@@ -45,16 +44,14 @@ class Status(BaseModel):
 
 
 def write_status(folder: RunFolder, status: Status) -> None:
-    folder.write_record(STATUS, status.model_dump())
+    folder.write_record(STATUS_RECORD, status.model_dump())
 
 
 def read_status(folder: RunFolder) -> Status:
     held = is_held(folder)  # first: a driver writes its last status before it lets go
-    status = Status(**(folder.read_record(STATUS) or {"state": "running", "token": ""}))
-    if status.state == "running" and not held:
-        status.state = "stopped"
-    elif status.state == "queued" and is_cancelled(folder, status.token):
-        status.state = "cancelled"
+    status = Status(**(folder.read_record(STATUS_RECORD) or {"state": "running", "token": ""}))
+    if status.is_active and not held:
+        status.state = "cancelled" if is_cancelled(folder, status.token) else "stopped"
     return status
 
 
