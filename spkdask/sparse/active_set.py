@@ -40,6 +40,7 @@ LARGEST_GAIN = np.float32(300)
 """A basis row that needs larger coefficients than this is mostly rounding error."""
 
 NEARLY_DEPENDENT = np.float32(1e-2)
+"""An atom with less energy than this outside the span might be in use already."""
 
 PROGRESS = np.dtype(
     [
@@ -62,7 +63,9 @@ class ActiveSet(NamedTuple):
     progress: Any  # a record of PROGRESS
     residual: Floats  # (vectors · WIDTH,)
     basis: Floats  # (vectors, slots, WIDTH)
-    weights: Floats  # (slots, slots) row i makes basis row i from an atom and the rows before
+    # (slots, slots) Row i makes basis row i from an atom and the i rows before it. OMP follows
+    # those weights with the row's scale, and the step that it took along the row.
+    weights: Floats
     support: Array  # (slots,) each slot's atom
     signs: Floats  # (slots,) the lasso takes atoms times these, so no coefficient is negative
 
@@ -125,11 +128,11 @@ def _advance_head(active: ActiveSet, heads: Floats, step: np.float32) -> None:
 @inlined
 def omp_step(active: ActiveSet, heads: Floats) -> bool:
     """Bring in the atom that `aim` prepared. Return whether the code can take another."""
-    progress, residual, _, weights, support, _ = active
+    progress, _, _, weights, support, _ = active
     size, step = np.uint64(progress.size), progress.correlation * progress.scale
     if not 0 < progress.scale < LARGEST_GAIN:
         return False
-    weights[size, size], residual[np.uint64(heads.shape[1]) + size] = progress.scale, step
+    weights[size, size], weights[size, size + np.uint64(1)] = progress.scale, step
     has_room = progress.size + 2 < len(support)
     if has_room:
         _advance_head(active, heads, step)
@@ -139,14 +142,26 @@ def omp_step(active: ActiveSet, heads: Floats) -> bool:
 
 @inlined
 def omp_finish(active: ActiveSet, heads: Floats) -> None:
-    """Turn the steps along the basis into coefficients of the atoms, by back-substitution."""
-    code, size = active.residual[heads.shape[1] :], active.progress.size
-    for later in range(size):
-        slot = np.uint64(size - 1 - later)
-        weights = active.weights[slot]
-        code[slot] = value = code[slot] * weights[slot]
-        for earlier in range(slot):
-            code[earlier] += weights[earlier] * value
+    """Turn the steps along the basis into coefficients, by back-substitution.
+
+    Coefficients that dwarf the steps only cancel each other's rounding, so the last atoms go.
+    """
+    progress, residual, _, weights, _, _ = active
+    code = residual[heads.shape[1] :]
+    while True:
+        steps = coefficients = np.float32(0)
+        for earlier in range(progress.size):
+            code[earlier] = 0
+        for later in range(progress.size):
+            slot = np.uint64(progress.size - 1 - later)
+            scale, step = weights[slot, slot], weights[slot, slot + np.uint64(1)]
+            code[slot] = value = (code[slot] + step) * scale
+            steps, coefficients = steps + abs(step), coefficients + abs(value)
+            for earlier in range(slot):
+                code[earlier] += weights[slot, earlier] * value
+        if coefficients <= LARGEST_GAIN * steps:
+            return
+        progress.size -= 1
 
 
 @inlined
@@ -191,13 +206,13 @@ def lasso_step(active: ActiveSet, heads: Floats, is_gram: bool) -> bool:
 
     while progress.scale:
         size, step = progress.size, excess * progress.scale
-        unsound, shares, places = size + 1 == len(support), broadcast(0), broadcast(0)
+        gains = shares = places = broadcast(0)
         for part in range(head, head + size // WIDTH + 1):
             first = (part - head) * WIDTH
             own = where_greater(0.5, magnitude(lane_numbers() - (size - first)), -sign, 0)
             lanes = combine(own, weights[size], basis[part], size) * progress.scale
             store(basis, (part, size, 0), lanes)
-            unsound |= count_greater(magnitude(lanes), LARGEST_GAIN) > 0
+            gains = multiply_add(lanes, lanes, gains)
             # The share of each coefficient that the whole step would use up.
             spent = lanes * step / magnitude(load(residual, (part * WIDTH,)))
             shares, places = keep_larger(shares, places, spent, first)
@@ -205,7 +220,7 @@ def lasso_step(active: ActiveSet, heads: Floats, is_gram: bool) -> bool:
         share, slot = np.float32(1), np.uint64(0)
         if count_greater(shares, 1):
             share, slot = find_peak(shares, places)
-        elif unsound:
+        elif size + 1 == len(support) or not total(gains) < LARGEST_GAIN * LARGEST_GAIN:
             break
         for part in range(head, head + size // WIDTH + 1):
             _subtract(residual, part, step / share, load(basis, (part, size, 0)))

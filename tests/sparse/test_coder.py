@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from spkdask.errors import InputError
 from spkdask.sparse import Coder, lasso, omp
 from spkdask.sparse.coder import BLOCK_FRAMES
-from tests.sparse.cases import DICTIONARIES, gaussian, random_atoms
+from tests.sparse.cases import DICTIONARIES, gaussian, random_atoms, unit
 
 OPTIONS = [{}, {"n_nonzero": 4}, {"penalty": 0.3}]
 ATOMS, FRAMES = random_atoms(20, 6), gaussian(10, 6)
@@ -55,6 +55,14 @@ def test_codes_scale_with_the_frames(atoms, options, scale):
     scaled = {"penalty": options["penalty"] * scale} if "penalty" in options else options
     codes = Coder(atoms, **scaled)(frames * scale).toarray() / scale
     np.testing.assert_allclose(codes, Coder(atoms, **options)(frames).toarray(), atol=1e-5)
+
+
+@pytest.mark.parametrize("offset", [10, 100])
+@pytest.mark.parametrize("extreme", [{"n_nonzero": 999}, {"penalty": 1e-9}], ids=str)
+def test_atoms_too_alike_for_float32_still_explain_most_of_a_frame(offset, extreme):
+    atoms, frames = unit(gaussian(900, 129) + offset), unit(gaussian(100, 129))
+    residuals = frames - Coder(atoms, **extreme)(frames).astype(float) @ atoms
+    assert np.square(residuals).sum(axis=1).max() < 0.25
 
 
 def test_layout_and_type_do_not_matter(options):
