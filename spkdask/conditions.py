@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Lock
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -61,7 +61,7 @@ class Noise:
         return digest(VERSION, self.name, self.kind, self.seed, [clip.key for clip in self.clips])
 
     @property
-    def origin(self) -> Literal["recorded", "simulated", "generated"]:
+    def origin(self) -> str:
         if self.kind == "recorded":
             return "recorded"
         return "simulated" if self.kind.startswith("simulated") else "generated"

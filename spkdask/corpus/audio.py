@@ -45,7 +45,7 @@ def read_audio(
         first = round(start * sound.rate)
         blocks = sound.blocks(first, None if end is None else round(end * sound.rate))
         mono = _one_channel(path, blocks, sound.channels, channel)
-        samples = _join(_resample(mono, sound.rate, sample_rate))
+        samples = _join(_resample(path, mono, sound.rate, sample_rate))
     if (start > 0 and end is None and not len(samples)) or (
         end is not None and start + len(samples) / sample_rate < end - END_TOLERANCE
     ):
@@ -88,7 +88,7 @@ def conform(
         for at in range(0, len(frames), BLOCK_SAMPLES)
     )
     mono = _one_channel(name, blocks, frames.shape[1], channel)
-    return _join(_resample(mono, int(rate), sample_rate))
+    return _join(_resample(name, mono, int(rate), sample_rate))
 
 
 def check_finite(name: str, block: Floats) -> None:
@@ -111,6 +111,13 @@ def channel_problem(name: str, channels: int, channel: int) -> str:
     )
 
 
+def low_rate_problem(name: str, rate: int, target: int) -> str:
+    return (
+        f"{name}: is sampled at {rate} Hz, below the job's {target} Hz; lower the job's "
+        "sample_rate, or leave this audio out"
+    )
+
+
 def _one_channel(
     name: str, blocks: Iterable[Floats], channels: int, channel: int | None
 ) -> Iterator[Floats]:
@@ -124,8 +131,10 @@ def _one_channel(
         yield np.ascontiguousarray(block[:, max(channel, 0)])
 
 
-def _resample(blocks: Iterable[Floats], rate: int, target: int) -> Iterator[Floats]:
+def _resample(name: str, blocks: Iterable[Floats], rate: int, target: int) -> Iterator[Floats]:
     """Resample a minute at a time, with a second of overlap that hides the joins."""
+    if rate < target:
+        raise InputError(low_rate_problem(name, rate, target))
     if rate == target:
         yield from blocks
         return

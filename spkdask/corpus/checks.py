@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from spkdask.corpus.audio import END_TOLERANCE, channel_problem
+from spkdask.corpus.audio import END_TOLERANCE, channel_problem, low_rate_problem
 from spkdask.corpus.decoders import MAX_HOURS
 from spkdask.corpus.lists import expand_ranges
 from spkdask.corpus.pairs import MAX_PROBLEMS, pair_keys, trial_keys
@@ -67,8 +67,7 @@ def audio_problems(table: pd.DataFrame, sample_rate: int) -> list[str]:
     ]
     table = table[~broken]
     problems += [
-        f"{row.place}: {row.path}: is sampled at {row.sample_rate} Hz, below the job's "
-        f"{sample_rate} Hz; lower the job's sample rate or leave the file out"
+        f"{row.place}: {low_rate_problem(row.path, row.sample_rate, sample_rate)}"
         for row in table[table["sample_rate"] < sample_rate].drop_duplicates("path").itertuples()
     ]
     unstated = (table["channel"] < 0) & table["channels_differ"]

@@ -9,7 +9,7 @@ import pandas as pd
 from spkdask.corpus import checks
 from spkdask.corpus.inspection import AudioFile, inspect_locally
 from spkdask.corpus.pairs import MAX_TRIALS
-from spkdask.corpus.rows import NO_CHANNEL, Row
+from spkdask.corpus.rows import NO_CHANNEL, SYNTHETIC, Row
 from spkdask.corpus.sources import read_lists
 from spkdask.corpus.spec import CorpusSpec
 from spkdask.errors import InputError
@@ -28,6 +28,11 @@ class Corpus:
     """
     trials: pd.DataFrame
     """Categorical `model`, `segment`, `test_speaker` and `gender`, and `target` if it is known."""
+
+    @property
+    def is_synthetic(self) -> bool:
+        sets = self.utterances.loc[self.utterances["role"] == "test", "set"]
+        return bool((sets == SYNTHETIC).any())
 
 
 def load_corpus(

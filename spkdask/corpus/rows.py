@@ -18,6 +18,10 @@ _GENDERS = (
 _CHANNELS = {"": NO_CHANNEL, "na": NO_CHANNEL, "a": 0, "b": 1, "left": 0, "right": 1}
 
 
+SYNTHETIC = "synthetic"
+"""The `set` of generated voices, whose results are labelled as such."""
+
+
 class Row(NamedTuple):
     """One utterance in one role, as a list gave it."""
 

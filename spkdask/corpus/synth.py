@@ -10,7 +10,7 @@ from pathlib import Path
 from spkdask.corpus.decoders import MAX_HOURS
 from spkdask.corpus.paths import Location
 from spkdask.corpus.protocol import draw_trials
-from spkdask.corpus.rows import MAX_UTTERANCES, Row
+from spkdask.corpus.rows import MAX_UTTERANCES, SYNTHETIC, Row
 from spkdask.corpus.writing import corpus_files, write_files
 from spkdask.errors import InputError
 from spkdask.hashing import digest, random_stream
@@ -119,7 +119,7 @@ def _list_files(audio: Path, prefix: str, number: int, role: str, count: int) ->
         session = role if role == "enrol" else f"{role}{take:03d}"
         name = f"{speaker}-{role}{take:03d}"
         path = f"{audio}/{speaker}/{session}/{name}.wav"
-        rows.append(Row("", name, path, speaker, role, session, gender))
+        rows.append(Row("", name, path, speaker, role, session, gender, set=SYNTHETIC))
     return rows
 
 

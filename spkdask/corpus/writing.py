@@ -23,14 +23,13 @@ def corpus_files(
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file; name a folder")
     inside = f"{folder}/"
-    table = (
-        [_as_text(cell) for cell in row._replace(path=row.path.removeprefix(inside))[1:7]]
-        for row in rows
-    )
+    columns = (*COLUMNS, "set") if any(row.set for row in rows) else COLUMNS
+    relative = (row._replace(path=row.path.removeprefix(inside)) for row in rows)
+    table = ([_as_text(getattr(row, name)) for name in columns] for row in relative)
     plain = all(re.fullmatch(r"[\w./-]+", row.id + row.speaker) for row in rows)
     labelled = ((model, test, "target" if same else "nontarget") for model, test, same in trials)
     files = {
-        MANIFEST: _delimited([COLUMNS, *table], ","),
+        MANIFEST: _delimited([columns, *table], ","),
         TRIALS: _delimited(labelled, " " if plain else "\t"),
     }
     if clashes := [

@@ -190,7 +190,7 @@ class Run:
     def _condition(self, noise: str | None, snr: float) -> tuple[int, Clean | Noisy]:
         if snr == math.inf and noise in (None, "none"):
             return 0, CLEAN
-        known = {(each.noise.name, each.snr): at for at, each in enumerate(self.catalog.noisy)}
+        known: dict[tuple, int] = {(each.noise.name, each.snr): at for at, each in enumerate(self.catalog.noisy)}
         if (noise, snr) not in known:
             choices = "".join(f", or {name} at {level:g}" for name, level in known)
             raise InputError(

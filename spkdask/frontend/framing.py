@@ -66,7 +66,7 @@ def _variances(samples: Floats, window: int, hop: int) -> Floats:
             step = frame[i] - frame[0]  # a constant frame then gives exactly zero
             total += step
             squares += step * step
-        variances[t] = max(squares - total * total / window, 0) / window
+        variances[t] = max(float(squares - total * total / window), 0.0) / window
     return variances
 
 

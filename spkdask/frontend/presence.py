@@ -16,8 +16,7 @@ from spkdask.frontend.speech import speech_frames
 
 MIN_SPEECH_SECONDS = 0.75
 MIN_VOICED_SECONDS = 0.2
-MIN_VOICED_SHARE = 0.08
-MIN_GLIDING_SHARE = 0.25
+MIN_VOICED_SHARE = 0.08  # of the frames that the energy detector keeps
 
 WINDOW_SECONDS = 0.05
 BIN_HERTZ = 12.5
@@ -28,34 +27,39 @@ CONTRAST = 0.9  # mean log ratio of harmonics to the gaps between them
 LASTING_FRAMES = 6
 LARGEST_STEP = 4  # in pitches, from one frame to the next
 
+RESTLESS_DB = 2.4  # steady noise varies by 1.5 dB in a band; a crowd by 3 or more
+RISE_OVER_CROWD_DB = 9.5
+
 
 def missing_speech(samples: Floats, *, sample_rate: int) -> str:
-    """Why the recording cannot be taken for someone speaking; empty if it can."""
+    """Why the recording cannot be taken for one person speaking; empty if it can."""
     speech = speech_frames(frame_energies(samples, sample_rate=sample_rate))
     if speech is None or len(speech) < MIN_SPEECH_SECONDS * FRAMES_PER_SECOND:
         return "too little speech"
-    pitch, voiced = _voicing(without_offset(samples), sample_rate)
-    enough = max(MIN_VOICED_SECONDS * FRAMES_PER_SECOND, MIN_VOICED_SHARE * len(speech))
-    if voiced.sum() < enough:
+    power = _low_spectra(without_offset(samples), sample_rate)
+    pitch, voiced = _voicing(power)
+    if voiced.sum() < max(MIN_VOICED_SECONDS * FRAMES_PER_SECOND, MIN_VOICED_SHARE * len(speech)):
         return "no voice can be heard"
-    lasting = voiced[3:] & voiced[:-3]
-    if np.mean(pitch[3:][lasting] != pitch[:-3][lasting]) < MIN_GLIDING_SHARE:
+    if _holds_its_pitch(power, pitch, voiced):
         return "tones, not a voice"
+    if _is_a_crowd(power, voiced):
+        return "no voice stands out from the noise"
     return ""
 
 
-def _voicing(samples: Floats, sample_rate: int) -> tuple[Array, Array]:
-    """Each frame's likeliest pitch, as an index into PITCHES, and whether the frame is voiced."""
-    spectra = power_spectra(
-        samples,
-        sample_rate=sample_rate,
-        window_seconds=WINDOW_SECONDS,
-        n_fft=round(sample_rate / BIN_HERTZ),
+def _low_spectra(samples: Floats, sample_rate: int) -> Floats:
+    n_fft, bins = round(sample_rate / BIN_HERTZ), round(TOP_HERTZ / BIN_HERTZ)
+    blocks = power_spectra(
+        samples, sample_rate=sample_rate, window_seconds=WINDOW_SECONDS, n_fft=n_fft
     )
-    power = np.concatenate([block[:, : round(TOP_HERTZ / BIN_HERTZ)].copy() for block in spectra])
+    power = np.concatenate([block[:, :bins].copy() for block in blocks])
+    return power + np.float32(1e-12 * power.max() + 1e-30)
+
+
+def _voicing(power: Floats) -> tuple[Array, Array]:
+    """Each frame's likeliest pitch, as an index into PITCHES, and whether the frame is voiced."""
     # Nothing far under a frame's peak counts, or the side lobes of one tone would make a comb.
-    steady = np.quantile(power[::3], 0.5, axis=0).astype(np.float32)
-    floor = np.maximum(steady, 1e-3 * power.max(axis=1, keepdims=True)) + np.float32(1e-20)
+    floor = np.maximum(np.median(power[::3], axis=0), 1e-3 * power.max(axis=1, keepdims=True))
     prominence = np.log1p(power / floor)
     contrast = prominence @ _combs()
     pitch = contrast.argmax(axis=1)
@@ -63,6 +67,26 @@ def _voicing(samples: Floats, sample_rate: int) -> tuple[Array, Array]:
     strong = (contrast.max(axis=1) > CONTRAST) & (np.sort(peaks, axis=1)[:, -3] > 1)
     strong &= np.abs(np.diff(pitch, prepend=pitch[0])) <= LARGEST_STEP
     return pitch, scipy.ndimage.binary_opening(strong, np.ones(LASTING_FRAMES))
+
+
+def _holds_its_pitch(power: Floats, pitch: Array, voiced: Array) -> bool:
+    """A voice glides within each syllable and ranges between them. A buzzer or a bell does not."""
+    lasting = voiced[3:] & voiced[:-3]
+    gliding = np.mean(pitch[3:][lasting] != pitch[:-3][lasting])
+    on_one_note = np.convolve(np.bincount(pitch[voiced]), np.ones(3)).max()
+    on_one_partial = np.bincount(power[voiced].argmax(axis=1)).max()
+    return gliding < 0.3 or max(on_one_note, on_one_partial) > 0.8 * voiced.sum()
+
+
+def _is_a_crowd(power: Floats, voiced: Array) -> bool:
+    """Babble is full of voices, but never falls quiet, and none of them rises far above the rest."""
+    decibels = 10 * np.log10(np.convolve(power[:, 6:].sum(axis=1), np.ones(10), "same"))
+    floor, quiet = np.quantile(decibels, [0.05, 0.3])
+    if np.median(decibels[voiced]) - floor >= RISE_OVER_CROWD_DB:
+        return False
+    lulls = power[decibels <= quiet, 8:152]
+    bands = (lulls / np.median(lulls, axis=0)).reshape(len(lulls), 6, -1).mean(axis=2)
+    return (10 * np.log10(bands)).std(axis=0).mean() > RESTLESS_DB
 
 
 @cache

@@ -81,8 +81,8 @@ class ModelStages:
                 self._plan.add(Task("background", tasks.add_up, inputs=lot, urgent=True))
                 for lot in in_lots(parts, lambda part: 1, SUMS_PER_TASK)
             ]
-        call = partial(tasks.update, system=self._system, state=state, key=key, batch=batch)
-        self._plan.add(Task("background", call, inputs=parts, urgent=True), writes=[batch])
+        finish = partial(tasks.update, system=self._system, state=state, key=key, batch=batch)
+        self._plan.add(Task("background", finish, inputs=parts, urgent=True), writes=[batch])
 
     def _plan_enrolment(self, shelf: str, state: list[Ref]) -> None:
         pool = self._pool

@@ -7,7 +7,7 @@ import numpy as np
 
 from spkdask.conditions import Clip, Noise
 from spkdask.corpus import AudioFile, audio_files
-from spkdask.corpus.audio import channel_problem
+from spkdask.corpus.audio import channel_problem, low_rate_problem
 from spkdask.corpus.paths import exists, file_system
 from spkdask.errors import InputError
 from spkdask.hashing import digest
@@ -29,7 +29,8 @@ def find_noise(
     if source.is_built_in:
         return Noise(name, source.path, settings.seed)
     paths = _files(source.path)
-    problems, clips = [], []
+    problems: list[str] = []
+    clips = []
     for path, file in zip(paths, inspect(paths), strict=True):
         try:
             clips += _parts(path, file, source.channel, settings.sample_rate)
@@ -58,10 +59,7 @@ def _parts(path: str, file: AudioFile, channel: int | None, sample_rate: int) ->
     if file.problem:
         raise InputError(file.problem)
     if file.sample_rate < sample_rate:
-        raise InputError(
-            f"{path}: is sampled at {file.sample_rate} Hz, so it would leave the top of the job's "
-            f"{sample_rate} Hz band clean; lower sample_rate or use other noise"
-        )
+        raise InputError(low_rate_problem(path, file.sample_rate, sample_rate))
     channel = -1 if channel is None else channel
     if channel >= file.channels or (channel < 0 and file.channels_differ):
         problem = channel_problem(path, file.channels, channel)

@@ -51,7 +51,7 @@ class ScoringStage:
                 alike[np.packbits(row).tobytes()].append(condition)
         for conditions in alike.values():
             for trials in self._in_tasks(np.flatnonzero(~found[conditions[0]])):
-                self._plan_task(conditions, trials, keys[np.ix_(conditions, trials)])
+                self._plan_task(conditions, trials, keys[np.array(conditions)[:, None], trials])
 
     def gather(self) -> Floats:
         """Every score (conditions, trials)."""

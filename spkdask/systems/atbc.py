@@ -80,6 +80,11 @@ class Atbc(System):
         directions = np.array([model.arrays["direction"] for model in models])
         return directions @ self._direction([test], state)  # eq. 12
 
+    def expectation(self, utterances: Sequence[Arrays], dictionary: Arrays) -> Array:
+        """The mean of the tuned codes over all frames (eq. 11): (atoms,)."""
+        totals = self._totals(utterances, dictionary)
+        return totals["tuned"] / totals["frames"]
+
     def _unit_frames(self, features: Arrays, which: Array | slice) -> Floats:
         frames = framed(features["samples"], sample_rate=self.sample_rate)[
             features["speech"][which]
@@ -96,9 +101,8 @@ class Atbc(System):
         return {"tuned": tuned, "frames": np.array([frames])}
 
     def _direction(self, utterances: Sequence[Arrays], state: Arrays) -> Array:
-        """The sparse expectation (eq. 11), less the background's, at unit length."""
-        totals = self._totals(utterances, state)
-        expectation = totals["tuned"] / totals["frames"]
+        """The sparse expectation, less the background's, at unit length."""
+        expectation = self.expectation(utterances, state)
         if self.subtract_background:
             expectation -= state["background"]
         return expectation / (np.linalg.norm(expectation) or 1)

@@ -1,0 +1,134 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+
+import spkdask
+from spkdask import InputError, Verifier
+from spkdask.evaluation import Cost
+from spkdask.frontend import noise
+
+
+@pytest.mark.parametrize("system", ["maxpool", "atbc", "gmm-mfcc", "gmm-plp", "robust"])
+def test_the_score_is_the_pipelines(system, finished_run, paths, tmp_path):
+    run = spkdask.open_run(finished_run)
+    verifier = Verifier(spkdask.export(finished_run, system, tmp_path / "model"))
+    first, *rest = paths["spk0002", "enrol"]
+    verifier.enrol("anyone", rest, gender="female")
+    verifier.enrol("anyone", first)
+    scores = run.results.score.sel(system=system, noise="white", snr=10)
+    for cell in scores[scores.speaker == "spk0002"][:6]:
+        audio = run.audio(cell.segment.item(), noise="white", snr=10).values
+        score = verifier.verify("anyone", audio, sample_rate=8000).score
+        assert score == pytest.approx(cell.item(), abs=1e-4)
+
+
+def test_a_model_holds_no_evaluated_speaker_even_from_an_enrolled_cohort(
+    voices, local_cluster, tmp_path
+):
+    systems = {"maxpool": {"cohort": "enrolled", "atoms": 32}}
+    job = {"corpus": {"manifest": voices / "corpus.csv"}, "systems": systems}
+    results = spkdask.run(job, tmp_path / "run", local_cluster, progress=False)
+    model = spkdask.export(tmp_path / "run", "maxpool", tmp_path / "model")
+    run, held = (
+        spkdask.open_run(tmp_path / "run"),
+        b"".join(f.read_bytes() for f in model.iterdir()),
+    )
+    assert run.results.identical(results)
+    assert b"spk00" not in held
+    assert not any(atoms[0].tobytes() in held for atoms in run.dictionary("maxpool").values)
+    assert Verifier(model).system.cohort == "background"
+
+
+def test_thresholds_follow_the_operating_point(model, finished_run, paths):
+    verifier = Verifier(model)
+    verifier.enrol("ann", paths["spk0000", "enrol"])
+    test = paths["spk0000", "test"][0]
+    by_cost = verifier.verify("ann", test, cost=Cost(miss=1, false_accept=1, p_target=0.2))
+    assert by_cost.threshold == pytest.approx(np.log(4))
+    low, high = (verifier.verify("ann", path) for path in (paths["spk0002", "test"][0], test))
+    slope = (high.llr - low.llr) / (high.score - low.score)
+    scores = spkdask.open_results(finished_run).score.sel(system="gmm-plp")
+    pooled = np.concatenate([scores[0, :1], *scores[:, 1:]])[:, ~scores.target]
+    passing = high.llr + slope * (pooled - high.score) >= high.threshold
+    assert passing.mean() == pytest.approx(0.1, abs=0.01)
+    with pytest.raises(InputError, match="more trials"):
+        verifier.verify("ann", test, false_accept_rate=1e-4)
+
+
+def test_nothing_but_speech_is_accepted_even_when_any_score_would_be(model, paths):
+    verifier, anything = Verifier(model), Cost(miss=1e30, false_accept=1, p_target=0.5)
+    verifier.enrol("ann", paths["spk0000", "enrol"])
+    speech, rate = soundfile.read(paths["spk0000", "test"][0])
+    assert verifier.verify("ann", speech, sample_rate=rate, cost=anything)
+    hiss = noise.pink(len(speech), rate, np.random.default_rng(0))
+    for audio in (0 * speech, speech[:0], speech[8000:12000], np.sin(np.arange(30000) / 3), hiss):
+        decision = verifier.verify("ann", audio, sample_rate=rate, cost=anything)
+        assert not decision
+        assert decision.llr is None
+        assert verifier.identify(audio, sample_rate=rate, cost=anything).speaker is None
+        with pytest.raises(InputError, match="Nothing was changed"):
+            verifier.enrol("bob", [speech, audio], sample_rate=rate)
+    assert list(verifier.speakers()) == ["ann"]
+
+
+def test_identify_names_the_enrolled_and_turns_strangers_away(model, paths):
+    verifier = Verifier(model)
+    assert verifier.identify(paths["spk0000", "test"][0]).speaker is None
+    for speaker in ("spk0000", "spk0001", "spk0002"):
+        verifier.enrol(speaker, paths[speaker, "enrol"])
+    answer = verifier.identify(paths["spk0001", "enrol"][0])
+    assert answer.speaker == "spk0001"
+    assert [each.llr for each in answer.ranking] == sorted(
+        (e.llr for e in answer.ranking), reverse=True
+    )
+    strangers = [verifier.identify(paths[f"spk000{n}", "test"][0]) for n in range(3, 8)]
+    assert sum(map(bool, strangers)) <= 1
+
+
+def test_arrays_of_any_type_and_rate_score_like_their_file(model, paths):
+    verifier, path = Verifier(model), paths["spk0000", "test"][0]
+    verifier.enrol("ann", paths["spk0000", "enrol"])
+    integers, rate = soundfile.read(path, dtype="int16")
+    assert verifier.verify("ann", integers, sample_rate=rate) == verifier.verify("ann", path)
+    for options, words in [({}, "pass sample_rate"), ({"sample_rate": 4000}, "4000 Hz")]:
+        with pytest.raises(InputError, match=words):
+            verifier.verify("ann", integers, **options)
+
+
+def test_export_overwrites_no_model_and_damage_is_noticed(model, finished_run):
+    with pytest.raises(InputError, match="new folder"):
+        spkdask.export(finished_run, "atbc", model)
+    content = bytearray((model / "arrays.npz").read_bytes())
+    content[len(content) // 2] ^= 1
+    (model / "arrays.npz").write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        Verifier(model)
+
+
+def test_the_commands_exit_0_to_accept_1_to_reject_and_2_for_bad_input(
+    finished_run, paths, tmp_path
+):
+    def command(*words):
+        line = [sys.executable, "-m", "spkdask", *map(str, words)]
+        return subprocess.run(line, capture_output=True, text=True, cwd=tmp_path)
+
+    run = shutil.copytree(finished_run, tmp_path / "moved")
+    assert command("export", run, "--system", "gmm-plp", "--to", "model").returncode == 0
+    shutil.rmtree(run)
+    own = paths["spk0000", "enrol"]
+    assert command("enrol", "model", "../ann", *own).returncode == 0
+    accepted = command("verify", "model", "../ann", own[0], "--json", "--cost", "1,1,0.5")
+    assert (accepted.returncode, json.loads(accepted.stdout)["accept"]) == (0, True)
+    assert command("verify", "model", "../ann", paths["spk0001", "test"][0]).returncode == 1
+    assert json.loads(command("identify", "model", own[0], "--json").stdout)["ranking"]
+    assert command("remove", "model", "../ann").returncode == 0
+    assert command("speakers", "model").stdout == "nobody enrolled\n"
+    unknown = command("verify", "model", "../ann", own[0])
+    assert unknown.returncode == 2
+    assert "enrol them first" in unknown.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
