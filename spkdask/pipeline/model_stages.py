@@ -24,7 +24,6 @@ class ModelStages:
     def __init__(self, plan: Plan, recipes: Recipes, pool: Pool) -> None:
         self._plan, self._recipes, self._pool = plan, recipes, pool
         self._system = recipes.system
-        self._seconds_per_task = SECONDS_PER_TASK / len(recipes.training_conditions)
 
     def plan(self) -> tuple[PanelEntries, dict[str, Entry]]:
         """Add the tasks that are needed, and say where the panel and the claims will be."""
@@ -65,14 +64,16 @@ class ModelStages:
         return latest
 
     def _plan_start(self, key: str, batch: str) -> None:
-        speech = self._speech(self._pool.training_sample)
+        speech = self._speech(self._pool.training_sample, self._system.augment)
         call = partial(tasks.train, system=self._system, speech=speech, key=key, batch=batch)
         self._plan.add(Task("background", call, urgent=True), reads=_refs(speech), writes=[batch])
 
     def _plan_round(self, state: list[Ref], key: str, batch: str) -> None:
         parts = []
-        for lot in in_lots(self._pool.training, lambda clip: clip.seconds, self._seconds_per_task):
-            speech = self._speech(lot)
+        copies = self._system.augment
+        seconds = SECONDS_PER_TASK / (1 + copies)
+        for lot in in_lots(self._pool.training, lambda clip: clip.seconds, seconds):
+            speech = self._speech(lot, copies)
             call = partial(tasks.accumulate, system=self._system, state=state, speech=speech)
             task = Task("background", call, urgent=True)
             parts.append(self._plan.add(task, reads=state + _refs(speech)))
@@ -89,9 +90,13 @@ class ModelStages:
         claimed = {voice.key: voice.name for voice in pool.claims}
         voices = sorted([*pool.cohort, *pool.rivals, *pool.claims], key=lambda voice: voice.speaker)
         missing = {voice.key: voice for voice in voices if not self._plan.find(shelf, voice.key)}
-        for lot in in_lots(missing.values(), lambda voice: voice.seconds, self._seconds_per_task):
+        copies = self._system.enrolment_copies
+        seconds = SECONDS_PER_TASK / (1 + copies)
+        for lot in in_lots(missing.values(), lambda voice: voice.seconds, seconds):
             enrolments = [
-                tasks.Enrolment(voice.key, claimed.get(voice.key), self._speech(voice.clips))
+                tasks.Enrolment(
+                    voice.key, claimed.get(voice.key), self._speech(voice.clips, copies)
+                )
                 for voice in lot
             ]
             batch = self._plan.reserve(shelf, [voice.key for voice in lot])
@@ -122,8 +127,8 @@ class ModelStages:
             for key, entry in zip(keys, claims, strict=True)
         ]
 
-    def _speech(self, clips: Iterable[Clip]) -> list[tasks.Speech]:
-        shelves = self._recipes.training_shelves
+    def _speech(self, clips: Iterable[Clip], copies: int) -> list[tasks.Speech]:
+        shelves = self._recipes.training_shelves[: 1 + copies]
         return [
             tasks.Speech(clip.speaker, [self._plan.ref(shelf, clip.key) for shelf in shelves])
             for clip in clips

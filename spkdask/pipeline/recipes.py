@@ -15,6 +15,7 @@ class Recipes:
     def __init__(self, system: System, cast: Cast) -> None:
         self.system, self.cast = system, cast
         self.training_conditions: list[Condition] = [CLEAN, *cast.copies]
+        self.enrolment_conditions = self.training_conditions[: 1 + system.enrolment_copies]
         lineage = [kind for kind in type(system).__mro__ if issubclass(kind, System)]
         owner = next(at for at, kind in enumerate(lineage) if "features" in vars(kind))
         self._code = [_identity(kind) for kind in lineage]

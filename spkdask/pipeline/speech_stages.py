@@ -68,7 +68,8 @@ def _needs(
     for pool in recipes.cast.pools.values():
         voices = [*pool.cohort, *pool.rivals, *pool.claims]
         enrolled = [clip for voice in voices for clip in voice.clips]
-        yield turn, pool.training_sample + pool.training + enrolled, recipes.training_conditions
+        yield turn, pool.training_sample + pool.training, recipes.training_conditions
+        yield turn, enrolled, recipes.enrolment_conditions
         yield turn, pool.impostors, [CLEAN]
     yield _TESTS, tests, conditions
 

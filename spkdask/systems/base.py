@@ -64,6 +64,9 @@ class System(BaseModel):
     train_seconds: ClassVar[float] = 0
     """Background audio given to `train`, which runs in one task."""
 
+    enrols_copies: ClassVar[bool] = True
+    """Whether `enrol` gets noisy copies too under `augment`, or only the background does."""
+
     # JOB_WIDE_OPTIONS: the job sets these for all its systems.
     seed: Annotated[int, Stage.CODES] = 0
     sample_rate: Annotated[int, Stage.FEATURES] = 8000
@@ -124,6 +127,10 @@ class System(BaseModel):
         self, test: Arrays, models: Sequence[Model], state: Arrays, rivals: Sequence[Model]
     ) -> Array:
         """One raw score per model, higher for the same speaker, whatever the other models are."""
+
+    @property
+    def enrolment_copies(self) -> int:
+        return self.augment if self.enrols_copies else 0
 
     @property
     def rival_count(self) -> int:

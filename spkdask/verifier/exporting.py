@@ -63,7 +63,9 @@ def export(
         dictionary=load_state(run.folder, first.state[:1] if method.learn_seconds else []),
         panels={key: load_panel(run.folder, method, each) for key, each in distinct.items()},
         probes=_probes(run, system) if len(distinct) > 1 else [],
-        babble=babble.track(method.sample_rate) if method.augment else np.empty(0, np.float32),
+        babble=babble.track(method.sample_rate)
+        if method.enrolment_copies
+        else np.empty(0, np.float32),
         thresholds=_thresholds(results, cost_of(results) if point is None else point),
     )
     write_exported(exported, folder)

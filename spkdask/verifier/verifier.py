@@ -141,7 +141,9 @@ class Verifier:
         add_noise = partial(
             noisy_copy, seed=system.seed, babble=babble, sample_rate=system.sample_rate
         )
-        noisy = [self._describe(add_noise(samples, copy=n + 1)) for n in range(system.augment)]
+        noisy = [
+            self._describe(add_noise(samples, copy=n + 1)) for n in range(system.enrolment_copies)
+        ]
         return Recording.of(samples, system.sample_rate, [clean, *noisy])
 
     def _make_model(self, recordings: list[Recording], gender: str | None) -> Enrolled:
