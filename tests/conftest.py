@@ -24,7 +24,7 @@ def shared_corpus():
 def voices(tmp_path_factory):
     """The folder of a small generated corpus."""
     folder = tmp_path_factory.mktemp("voices")
-    sizes = {"enrol_seconds": 20, "test_seconds": 4, "background_seconds": 12}
+    sizes = {"enrol_seconds": 32, "test_seconds": 4, "background_seconds": 12}
     synthesize(folder, speakers=8, background_speakers=16, tests=32, **sizes)
     return folder
 

@@ -30,6 +30,9 @@ HELD_OUT = 2000
 SPAMS_BATCH = 512
 SPAMS_BATCHES = (25, 100, 400)
 
+HEADER = """| Work | Ours (ms) | Peer | Peer (ms) | Speed ratio | Target | Ours and the peer's |
+|---|--:|---|--:|--:|--:|---|"""
+
 Options = dict[str, float]
 
 
@@ -172,8 +175,7 @@ def joint_coding(frames: Floats, dictionaries: list[Floats], options: Options) -
 
 
 def table(manifest: Path) -> Iterator[str]:
-    yield "| Work | Ours (ms) | Peer | Peer (ms) | Speed ratio | Target | Ours and the peer's |"
-    yield "|---|--:|---|--:|--:|--:|---|"
+    yield HEADER
     background = read_rows(manifest, "background")
     raw = raw_frames(background, 200_000 + HELD_OUT, 8000)
     test, train, start = raw[:HELD_OUT], raw[HELD_OUT:], sines_and_cosines(171, 160)

@@ -16,8 +16,8 @@ def mfcc(
     *,
     sample_rate: int,
     n_cepstra: int = 16,
-    n_bands: int = 24,
-    low_hertz: float = 0.0,
+    n_bands: int = 40,
+    low_hertz: float = 100.0,
     pre_emphasis: float = 0.97,
 ) -> Floats:
     """Cepstra c0 to c`n_cepstra` of the natural log of mel band powers: (frames, n_cepstra + 1)."""

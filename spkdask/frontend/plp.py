@@ -15,8 +15,8 @@ def plp(
     *,
     sample_rate: int,
     n_cepstra: int = 12,
-    n_bands: int = 24,
-    low_hertz: float = 0.0,
+    n_bands: int = 40,
+    low_hertz: float = 100.0,
 ) -> Floats:
     """Cepstra c0 to c`n_cepstra` of an all-pole model of that order: (frames, n_cepstra + 1)."""
     filters = bark_filters(sample_rate, fft_size(frame_sizes(sample_rate)[0]), n_bands, low_hertz)
@@ -30,10 +30,13 @@ def plp(
 
 @cache
 def bark_filters(sample_rate: int, n_fft: int, n_bands: int, low_hertz: float) -> Floats:
-    """Critical-band masking curves times the equal-loudness curve, as a matrix (bins, bands)."""
+    """Critical-band masking curves times the equal-loudness curve, as a matrix (bins, bands).
+
+    Each curve is scaled to the bands' spacing, so about one band a Bark gives Hermansky's own.
+    """
     barks = 6 * np.arcsinh(np.fft.rfftfreq(n_fft, 1 / sample_rate) / 600)
     centres = np.linspace(6 * np.arcsinh(low_hertz / 600), barks[-1], n_bands + 2)[1:-1]
-    distance = centres - barks[:, None]
+    distance = (centres - barks[:, None]) / (centres[1] - centres[0])
     masking = 10 ** np.minimum(0, np.minimum(2.5 * (distance + 0.5), 0.5 - distance))
     masking *= (distance >= -1.3) & (distance <= 2.5)
     squared = (2 * np.pi * 600 * np.sinh(centres / 6)) ** 2

@@ -12,7 +12,7 @@ Detector = Literal["energy", "three-gaussian", "none"]
 MIN_SPEECH_FRAMES = 25
 SILENCE_ENERGY = 1e-8  # −80 dB of full scale: about three steps of 16-bit audio
 DEAD_AIR_DB = 75  # frames this far under the loudest are padding, not the recording's own noise
-DYNAMIC_RANGE_DB = 35
+DYNAMIC_RANGE_DB = 28
 RISE_OVER_FLOOR = 0.25
 
 
@@ -26,10 +26,18 @@ def speech_frames(energies: Floats, *, detector: Detector = "energy") -> Array |
     live = np.flatnonzero(energies > energies.max() * 10 ** (-DEAD_AIR_DB / 10))
     decibels = 10 * np.log10(energies[live])
     if detector == "energy":
-        live = live[decibels >= _energy_threshold(decibels)]
+        live = live[decibels >= _leaving_enough(_energy_threshold(decibels), decibels)]
     elif detector == "three-gaussian":
-        live = live[decibels >= _three_gaussian_threshold(decibels)]
+        live = live[decibels >= _leaving_enough(_three_gaussian_threshold(decibels), decibels)]
     return live if len(live) >= MIN_SPEECH_FRAMES else None
+
+
+def _leaving_enough(threshold: float, decibels: Floats) -> float:
+    """In heavy noise only a syllable or two may stand out; the test is still worth a score."""
+    if len(decibels) < 4 * MIN_SPEECH_FRAMES:
+        return threshold
+    just_enough = np.partition(decibels, -MIN_SPEECH_FRAMES)[-MIN_SPEECH_FRAMES]
+    return min(threshold, max(just_enough, decibels.max() - DYNAMIC_RANGE_DB))
 
 
 def _energy_threshold(decibels: Floats) -> float:

@@ -79,6 +79,11 @@ class System(BaseModel):
     norm_cohort: Annotated[int, Stage.SCORING, Field(ge=2, le=5000)] = 200
     norm_top: Annotated[int, Stage.SCORING, Field(ge=2)] = 20
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        # A class defined in a function would take that function's variables to the workers.
+        cls.__pydantic_parent_namespace__ = None
+
     @field_validator("*", mode="before")
     @classmethod
     def _is_no_stray_boolean(cls, value: object, info: ValidationInfo) -> object:

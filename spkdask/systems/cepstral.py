@@ -17,7 +17,6 @@ from spkdask.systems.base import System, Utterance
 
 Cepstra = Annotated[int, Field(ge=1, le=60)]
 Deltas = Annotated[int, Field(ge=0, le=2)]
-Bands = Annotated[int, Field(ge=8, le=64)]
 
 
 def stacked_frames(utterances: Sequence[Utterance]) -> Floats:
@@ -31,8 +30,8 @@ class CepstralSystem(System):
     cepstra: Cepstra = 16
     energy: Literal["log", "c0"] = "log"
     deltas: Deltas = 1
-    bands: Bands = 24
-    low_hertz: Annotated[float, Field(ge=0, le=1000)] = 0.0
+    bands: Annotated[int, Field(ge=8, le=64)] = 40
+    low_hertz: Annotated[float, Field(ge=0, le=1000)] = 100.0
     detector: Detector = "energy"
     warp_seconds: Annotated[float, Field(ge=0, le=60)] = 3.0
 

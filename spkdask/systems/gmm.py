@@ -6,11 +6,10 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from spkdask.arrays import Array, Arrays, Floats
-from spkdask.frontend.speech import Detector
 from spkdask.hashing import random_stream
 from spkdask.systems import mixture
 from spkdask.systems.base import Model, Stage, Utterance
-from spkdask.systems.cepstral import Bands, Cepstra, CepstralSystem, Deltas, stacked_frames
+from spkdask.systems.cepstral import Cepstra, CepstralSystem, Deltas, stacked_frames
 
 START_FRAMES = 200_000
 FRAMES_PER_COMPONENT = 20  # a smaller background gets a smaller mixture, not an overfitted one
@@ -21,6 +20,7 @@ class GmmMfcc(CepstralSystem):
 
     train_seconds: ClassVar[float] = 2400
 
+    by_gender: Annotated[bool, Stage.SCORING] = True
     components: Annotated[int, Stage.BACKGROUND, Field(ge=1, le=4096)] = 1024
     iterations: Annotated[int, Stage.BACKGROUND, Field(ge=1, le=100)] = 5
     relevance: Annotated[float, Stage.ENROLMENT, Field(gt=0)] = 16.0
@@ -61,5 +61,3 @@ class GmmPlp(GmmMfcc):
     cepstra: Cepstra = 12
     energy: Literal["log", "c0"] = "c0"
     deltas: Deltas = 2
-    bands: Bands = 24
-    detector: Detector = "three-gaussian"

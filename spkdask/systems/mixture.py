@@ -162,7 +162,7 @@ def _shifted(
 ) -> tuple[Floats, float]:
     """Log posteriors plus one speaker's shifts, less each frame's peak; and the peaks' sum."""
     ratios = np.empty_like(log_posteriors)
-    peaks = 0.0
+    peaks = np.float64(0)
     for t in range(len(extended)):
         peak = np.float32(-np.inf)
         for rank in range(len(ratios)):
