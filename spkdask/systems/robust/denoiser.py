@@ -5,12 +5,18 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from spkdask.arrays import Array, Floats
-from spkdask.frontend.speech import DEAD_AIR_DB
 from spkdask.systems.robust import network
-from spkdask.systems.robust.spectra import BANDS, FRAMES_PER_SECOND, ROOT, loudness, sigmoid
+from spkdask.systems.robust.spectra import (
+    BANDS,
+    FRAMES_PER_SECOND,
+    ROOT,
+    live_frames,
+    loudness,
+    sigmoid,
+)
 
 CONTEXT = np.array([-2, -1, 0, 1, 2])
-HIDDEN = (256, 256)
+HIDDEN = (160, 128)
 STRETCH_FRAMES = 20 * FRAMES_PER_SECOND  # the noise is measured afresh at least this often
 LOG_FLOOR = np.float32(1e-4)  # of the mean power
 
@@ -79,9 +85,7 @@ def _measure(powers: Floats) -> tuple[Floats, Floats]:
     A band's noise is its 20th percentile. The constants bring each input to about unit range.
     """
     logs = np.log(powers / _level(powers) + LOG_FLOOR)
-    energies = powers.sum(axis=1)
-    live = energies >= energies.max() * 10 ** (-DEAD_AIR_DB / 10)
-    ranked = np.sort(logs[live], axis=0)
+    ranked = np.sort(live_frames(logs, powers), axis=0)
     noise, loud = ranked[len(ranked) // 5], ranked[len(ranked) * 4 // 5]
     return 0.5 * (logs - noise), np.concatenate([0.3 * noise + 1, loud - noise - 1.5])
 

@@ -1,45 +1,68 @@
-"""The directions in which one speaker's vectors vary with the words and the noise.
+"""The directions that say little about who is speaking, and a model that discounts them.
 
 This is within-class covariance normalisation (Hatch, Kajarekar and Stolcke, 2006), with the
-covariance taken as a ridge plus its leading directions.
+covariance taken as a ridge plus its leading directions. Directions are the rows of a matrix N,
+scaled so that I − NᵀN is the inverse covariance times the ridge.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from spkdask.arrays import Array, Floats
 
-RIDGE = 2.0  # times the mean variance
+RIDGE = 1.5  # times the mean variance within a speaker
+SESSION_SHARE = 0.4  # of the covariance between speakers
+SPEAKERS_PER_DIRECTION = 2
+
+
+class Nuisance(NamedTuple):
+    origin: Floats
+    """The mean speaker (d)."""
+    within: Floats
+    """Directions (k, d) in which one speaker's vectors vary with the words and the noise."""
+    between: Floats
+    """More rows for N: the main directions between speakers. A background seldom has a speaker
+    in two sessions, so these are where its microphones and rooms show."""
 
 
 def learn_nuisance(
-    vectors: Floats, speakers: Array, *, rank: int, seed: int
-) -> tuple[Floats, Floats]:
-    """The mean speaker (d), and directions N (≤ rank, d) with I − NᵀN ∝ the inverse covariance.
-
-    `vectors` (n, d) is overwritten. `speakers` (n) is sorted.
-    """
+    vectors: Floats, speakers: Array, *, within_rank: int, between_rank: int, seed: int
+) -> Nuisance:
+    """`vectors` (n, d) is overwritten. Each speaker's rows are together in `speakers` (n)."""
     from sklearn.utils.extmath import randomized_svd
 
     groups = np.split(vectors, np.flatnonzero(np.diff(speakers)) + 1)
-    origin = np.zeros(vectors.shape[1], np.float32)
-    for group in groups:
-        mean = group.mean(axis=0)
+    means = np.array([group.mean(axis=0) for group in groups])
+    for group, mean in zip(groups, means, strict=True):
         group -= mean
-        origin += mean / len(groups)
-    ridge = RIDGE * np.einsum("ij,ij->i", vectors, vectors).sum() / vectors.shape[1]
-    if not rank or not ridge:
-        return origin, np.zeros((1, len(origin)), np.float32)
-    _, spreads, directions = randomized_svd(
-        vectors, min(rank, *vectors.shape), n_iter=1, random_state=seed
-    )
-    return origin, directions * (spreads / np.sqrt(spreads**2 + ridge))[:, None]
+    origin = means.mean(axis=0)
+    ridge = RIDGE * float(np.einsum("ij,ij->i", vectors, vectors).sum()) / len(origin) + 1e-9
+
+    rank = min(within_rank, *vectors.shape)
+    _, spreads, axes = randomized_svd(vectors, max(rank, 1), n_iter=1, random_state=seed)
+    within = (axes * (spreads / np.sqrt(spreads**2 + ridge))[:, None])[:rank]
+
+    # Woodbury's identity adds the speakers' offsets to a covariance that is already inverted.
+    offsets = (means - origin) * (SESSION_SHARE * len(vectors) / len(means)) ** 0.5
+    whitened = _discounted(offsets, within)
+    variances, mixtures = np.linalg.eigh(whitened @ offsets.T)
+    leading = np.argsort(-variances)[: min(between_rank, len(means) // SPEAKERS_PER_DIRECTION)]
+    weights = mixtures[:, leading] / np.sqrt(np.abs(variances[leading]) + ridge)
+    return Nuisance(origin, within, weights.T @ whitened)
 
 
-def discriminant(offset: Floats, nuisance: Floats) -> Floats:
-    """What a test's vector is multiplied by, for a speaker at `offset` from the mean speaker.
+def discriminants(vector: Floats, nuisance: Nuisance) -> Floats:
+    """What a test is multiplied by (2, d): discounting `within` alone, and `between` as well.
 
-    The speaker has unit length in the whitened space. The test's length there is the same for
-    every claim and cohort model, so a test never has to be whitened.
+    The speaker's `vector` gets unit length in each whitened space. A test's length there is the
+    same for every claim and cohort model, so a test never has to be whitened.
     """
-    direction = offset - (nuisance @ offset) @ nuisance
-    return direction / np.sqrt(max(direction @ offset, np.float32(1e-12)))
+    offset = vector - nuisance.origin
+    noisy = _discounted(offset, nuisance.within)
+    both = np.stack([noisy, noisy - (nuisance.between @ offset) @ nuisance.between])
+    return both / np.sqrt(np.maximum(both @ offset, 1e-12))[:, None]
+
+
+def _discounted(vectors: Floats, directions: Floats) -> Floats:
+    return vectors - (vectors @ directions.T) @ directions

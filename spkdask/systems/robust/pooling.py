@@ -15,6 +15,7 @@ from spkdask.jit import kernel
 Coded = tuple[Floats, csr_array, Floats]
 """Frames (n, d), their codes (n, atoms) and their weights (n)."""
 
+RARE_CELL = 10.0  # the squared residual of about one frame
 PRIOR_FRAMES = 20  # a rare cell's deviation leans on that of all the frames
 
 
@@ -28,10 +29,9 @@ def pool(coded: Coded, *, pieces: int = 1) -> Floats:
 
 def cell_moments(recordings: Iterable[Coded]) -> tuple[Floats, Floats]:
     """The mean and the deviation (cells, d) of the frames in each cell."""
-    totals = sum(
-        pool((np.hstack([frames, frames**2]), codes, weights))[0].astype(np.float64)
-        for frames, codes, weights in recordings
-    )
+    totals = np.zeros(())
+    for frames, codes, weights in recordings:
+        totals = totals + pool((np.hstack([frames, frames**2]), codes, weights))[0].astype(float)
     counts = totals[:, :1] + 1e-6
     sums, squares = np.hsplit(totals[:, 1:], 2)
     overall = squares.sum(axis=0) / counts.sum() - (sums.sum(axis=0) / counts.sum()) ** 2
@@ -40,18 +40,18 @@ def cell_moments(recordings: Iterable[Coded]) -> tuple[Floats, Floats]:
     return (sums / counts).astype(np.float32), deviations.astype(np.float32)
 
 
-def residual_vectors(
-    sums: Floats, means: Floats, deviations: Floats, *, relevance: float
-) -> Floats:
-    """Unit vectors (pieces, cells × d) of standardised mean residuals, shrunk in rare cells."""
-    counts = sums[..., :1]
-    residuals = (sums[..., 1:] - counts * means) / ((counts + relevance) * deviations)
-    return unit(residuals.reshape(len(sums), -1))
+def residual_vectors(sums: Floats, means: Floats, deviations: Floats) -> Floats:
+    """Unit vectors (pieces, cells × d) of each cell's standardised residuals.
+
+    Every cell that has more than a few frames counts alike, so no one sound can dominate.
+    """
+    residuals = (sums[..., 1:] - sums[..., :1] * means) / deviations
+    return unit(unit(residuals, softness=RARE_CELL).reshape(len(sums), -1))
 
 
-def unit(vectors: Floats) -> Floats:
-    lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors) + np.float32(1e-30))
-    return vectors / lengths[..., None]
+def unit(vectors: Array, *, softness: float = 1e-30) -> Floats:
+    """Divide by length along the last axis. Squared lengths under `softness` stay short."""
+    return vectors / np.sqrt(np.einsum("...i,...i", vectors, vectors) + softness)[..., None]
 
 
 @kernel

@@ -6,6 +6,7 @@ from spkdask.arrays import Floats
 from spkdask.frontend.framing import WINDOW_SECONDS, fft_size, frame_sizes, power_spectra
 from spkdask.frontend.level import without_offset
 from spkdask.frontend.mfcc import mel_filters
+from spkdask.frontend.speech import DEAD_AIR_DB
 
 SLOWER = 2  # than the other systems' frames: 40 ms every 20 ms
 FRAMES_PER_SECOND = 50
@@ -24,9 +25,21 @@ def band_powers(samples: Floats, *, sample_rate: int) -> Floats:
     return np.concatenate([power @ filters for power in spectra])
 
 
-def loudness(powers: Floats) -> Floats:
+def loudness(powers: Floats, root: float = ROOT) -> Floats:
     """A root of power. Unlike a logarithm, it makes little of the valleys that noise fills."""
-    return (powers + FLOOR) ** np.float32(1 / ROOT)
+    return (powers + FLOOR) ** np.float32(1 / root)
+
+
+def clearance(powers: Floats) -> float:
+    """How far the mean power stands above the noise, in dB. Noise is a band's 10th percentile."""
+    noise = np.sort(live_frames(powers, powers), axis=0)
+    return float(10 * np.log10(noise.mean() / (noise[len(noise) // 10].mean() + 1e-30)))
+
+
+def live_frames(values: Floats, powers: Floats) -> Floats:
+    """The rows of `values` whose frames are not padding."""
+    energies = powers.sum(axis=1)
+    return values[energies >= energies.max() * 10 ** (-DEAD_AIR_DB / 10)]
 
 
 def sigmoid(values: Floats) -> Floats:
