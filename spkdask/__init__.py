@@ -10,6 +10,7 @@ from spkdask.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from spkdask.explore import Run, open_results, open_run
+    from spkdask.job import load_job
     from spkdask.pipeline.running import cancel, check, run, status, submit
     from spkdask.systems import register_system
     from spkdask.verifier import Verifier
@@ -25,6 +26,7 @@ __all__ = [
     "cancel",
     "check",
     "export",
+    "load_job",
     "open_results",
     "open_run",
     "register_system",
@@ -35,6 +37,7 @@ __all__ = [
 
 _HOMES = {
     "explore": ("Run", "open_results", "open_run"),
+    "job": ("load_job",),
     "pipeline.running": ("cancel", "check", "run", "status", "submit"),
     "systems": ("register_system",),
     "verifier": ("Verifier",),

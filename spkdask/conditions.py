@@ -49,7 +49,7 @@ class Clip(NamedTuple):
 
 @dataclass(frozen=True)
 class Noise:
-    """A source of noise: generated, babble from the speech in `clips`, or the `clips` themselves."""
+    """Generated noise, babble from the speech in `clips`, or the `clips` themselves."""
 
     name: str
     kind: str

@@ -122,9 +122,8 @@ def plot(timings: list[Timing], path: Path) -> None:
 
 
 def main(folder: Path, shapes: list[str]) -> None:
-    print(
-        "| Shape | Speakers | Trials | Workers | Tasks | First run (s) | Again (s) | Worker (MB) | Client (MB) |"
-    )
+    print("| Shape | Speakers | Trials | Workers | Tasks | First run (s) | Again (s) ", end="")
+    print("| Worker (MB) | Client (MB) |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     timings = []
     for name in shapes:
@@ -145,9 +144,7 @@ def main(folder: Path, shapes: list[str]) -> None:
     seconds = {(run.shape, run.workers): run.first.seconds for run in timings}
     for name in shapes:
         if (one := seconds.get((name, 1))) and (two := seconds[name, 2]):
-            print(
-                f"\n{name}: two workers are {one / two:.2f} times as fast; {2 * two - one:.1f} s is serial"
-            )
+            print(f"\n{name}: speed-up {one / two:.2f}, so {2 * two - one:.1f} s is serial")
     print(f"\nScheduler: {task_rate():.0f} tasks a second")
     (folder / "scaling.json").write_text(json.dumps(timings))
     plot(timings, folder / "scaling.png")

@@ -131,7 +131,7 @@ class Run:
         noise: str | None = None,
         snr: float = math.inf,
     ) -> Trial:
-        """Score a test against a claimed speaker afresh, from the store, to see what went into it."""
+        """Score a test against a claimed speaker afresh, to see what went into the score."""
         entries = self.entries(system)
         require_known("speaker", [speaker], entries.models)
         at, condition = self._condition(noise, snr)
@@ -190,13 +190,14 @@ class Run:
     def _condition(self, noise: str | None, snr: float) -> tuple[int, Clean | Noisy]:
         if snr == math.inf and noise in (None, "none"):
             return 0, CLEAN
-        known: dict[tuple, int] = {(each.noise.name, each.snr): at for at, each in enumerate(self.catalog.noisy)}
+        noisy = self.catalog.noisy
+        known: dict[tuple, int] = {(each.noise.name, each.snr): at for at, each in enumerate(noisy)}
         if (noise, snr) not in known:
             choices = "".join(f", or {name} at {level:g}" for name, level in known)
             raise InputError(
                 f"the run has no noise={noise!r} at snr={snr:g}; give neither{choices}"
             )
-        return known[noise, snr] + 1, self.catalog.noisy[known[noise, snr]]
+        return known[noise, snr] + 1, noisy[known[noise, snr]]
 
     def _utterances(self, system: str, role: str, noise: str | None, snr: float) -> "LazyItems":
         from spkdask.explore.lazy import Item, LazyItems

@@ -42,7 +42,7 @@ class Trial:
 
     @cached_property
     def cohort(self) -> pd.Series:
-        """Scores before normalisation: the claim's, then those of the speakers it is set against."""
+        """Scores before normalisation: the claim's, then those of its rivals or cohort."""
         models = [self.model, *(self._opponents or self.panel.cohort)]
         scores = [self._raw_score(model) for model in models]
         return pd.Series(

@@ -79,7 +79,7 @@ def _holds_its_pitch(power: Floats, pitch: Array, voiced: Array) -> bool:
 
 
 def _is_a_crowd(power: Floats, voiced: Array) -> bool:
-    """Babble is full of voices, but never falls quiet, and none of them rises far above the rest."""
+    """Babble is full of voices, but never falls quiet, and none rises far above the rest."""
     decibels = 10 * np.log10(np.convolve(power[:, 6:].sum(axis=1), np.ones(10), "same"))
     floor, quiet = np.quantile(decibels, [0.05, 0.3])
     if np.median(decibels[voiced]) - floor >= RISE_OVER_CROWD_DB:
@@ -99,7 +99,7 @@ def _harmonic_bins(offset: float = 0) -> Array:
 
 @cache
 def _combs() -> Floats:
-    """(bins, pitches): the mean over a pitch's harmonics, less the mean over the gaps beside them."""
+    """(bins, pitches): the mean over a pitch's harmonics, less that over the gaps beside them."""
     combs = np.zeros((len(PITCHES), round(TOP_HERTZ / BIN_HERTZ)), np.float32)
     for offset, weight in ((0, 1), (-0.5, -0.5), (0.5, -0.5)):
         np.add.at(combs, (np.arange(len(PITCHES))[:, None], _harmonic_bins(offset)), weight)

@@ -3,6 +3,7 @@
 import copy
 import difflib
 import itertools
+import json
 import math
 import os
 import tomllib
@@ -33,7 +34,7 @@ def load_job(source: JobSource, overrides: Sequence[str] = ()) -> Job:
     Each override is `KEY=VALUE`, as in `systems.atbc.rho=[3, 50]`.
     """
     if isinstance(source, Job):
-        return source
+        return load_job(json.loads(source.to_json()), overrides) if overrides else source
     if isinstance(source, Mapping):
         name, base, tables = "the job", ".", copy.deepcopy(dict(source))
     else:

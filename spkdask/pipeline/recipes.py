@@ -77,7 +77,7 @@ def _voice_keys(voices: Iterable[Voice]) -> Sequence[object]:
 
 
 def _identity(kind: type[System]) -> list[object]:
-    """A class's name and version. Users' classes add their code: notebooks edit without versions."""
+    """A class's name and version. Users' classes add their code, as notebooks change it freely."""
     identity: list[object] = [kind.__qualname__, kind.version]
     if kind.__module__.partition(".")[0] != "spkdask":
         identity.append(kind.__module__)

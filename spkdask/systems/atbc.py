@@ -109,7 +109,7 @@ class Atbc(System):
 
 
 def tune(values: Floats, *, rho: float) -> Floats:
-    """The tuning function (eq. 7) of non-zero coefficients. With rho = inf each counts 1 (eq. 8)."""
+    """The tuning function (eq. 7) of non-zero codes. With rho = inf each counts 1 (eq. 8)."""
     return np.abs(values) ** np.float32(2 / rho)
 
 

@@ -139,7 +139,7 @@ class System(BaseModel):
 
     @property
     def rival_count(self) -> int:
-        """How many other speakers `score` sets against a claim. `rivals` has one more, if it can."""
+        """How many other speakers `score` sets against a claim. `rivals` has one to spare."""
         return 0
 
     @property

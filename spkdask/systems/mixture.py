@@ -116,7 +116,7 @@ def _split(mixture: Arrays, count: int, rng: np.random.Generator) -> Arrays:
 
 @kernel
 def _ordered_bits(bits: np.int32) -> np.int32:
-    """A float's bits as an integer of the same order, since integer maxima vectorise. Self-inverse."""
+    """A float's bits as an integer of the same order, or back. Integer maxima vectorise."""
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
 
 

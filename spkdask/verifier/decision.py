@@ -35,8 +35,8 @@ class Decision:
     def __str__(self) -> str:
         if self.llr is None:
             return f"reject: {self.reason}"
-        verdict = "accept" if self.accept else "reject"
-        return f"{verdict}: llr {self.llr:.2f}, threshold {self.threshold:.2f} ({self.operating_point})"
+        evidence = f"llr {self.llr:.2f}, threshold {self.threshold:.2f} ({self.operating_point})"
+        return f"{'accept' if self.accept else 'reject'}: {evidence}"
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,8 @@ class Thresholds(BaseModel):
             return point.threshold, str(point)
         if not self.rates[0] <= point <= HIGHEST_RATE:
             raise InputError(
-                f"the false-accept rate {point:g} is outside what the run measured; give a fraction "
-                f"from {self.rates[0]:.2g} to {HIGHEST_RATE}, or export a run with more trials"
+                f"the false-accept rate {point:g} is outside what the run measured; give a "
+                f"fraction from {self.rates[0]:.2g} to {HIGHEST_RATE}, or export more trials"
             )
         threshold = np.interp(np.log(point), np.log(self.rates), self.llrs)
         return float(threshold), f"{100 * point:g}% false accepts"

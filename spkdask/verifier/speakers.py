@@ -61,7 +61,7 @@ class Speakers:
         return {name: dict(zip(fields, values, strict=True)) for name, *values in rows}
 
     def models(self, speaker: str | None = None) -> dict[str, Enrolled]:
-        """One speaker's model, or everyone's, as they are now. Unchanged ones are not read again."""
+        """One speaker's model, or everyone's, as it is now. Only changed ones are read again."""
         with self._transaction() as database:
             if speaker is None:
                 revisions = database.execute("SELECT name, revision FROM speakers").fetchall()

@@ -82,7 +82,7 @@ class Verifier:
         cost: Cost | None = None,
         false_accept_rate: float | None = None,
     ) -> Decision:
-        """Decide whether `audio` is `speaker`, at the exported operating point unless one is given."""
+        """Decide whether `audio` is `speaker`, by default at the exported operating point."""
         threshold, point = self._exported.thresholds.at(operating_point(cost, false_accept_rate))
         claims = self._speakers.models(speaker)
         test, reason = self._test(self._samples(audio, sample_rate, channel))
@@ -101,7 +101,7 @@ class Verifier:
     ) -> Identification:
         """Rank the enrolled speakers, and name the first if that one passes.
 
-        A stranger gets one chance for each speaker, so the threshold rises by the log of their number.
+        A stranger gets a chance with each speaker, so the threshold rises by their number's log.
         """
         threshold, point = self._exported.thresholds.at(operating_point(cost, false_accept_rate))
         claims = self._speakers.models()

@@ -78,7 +78,7 @@ def test_cohorts_are_background_speakers_of_the_claims_gender(voices, manifest):
 def test_each_shipped_job_runs_on_stand_in_data(name, manifest, voices, tmp_path, local_cluster):
     (jobs := tmp_path / "jobs").mkdir()
     shutil.copy(JOBS / f"{name}.toml", jobs)
-    job = spkdask.job.load_job(jobs / f"{name}.toml")
+    job = spkdask.load_job(jobs / f"{name}.toml")
     (lists := Path(job.settings.corpus.manifest).parent).mkdir(parents=True)
     is_first_half = manifest.speaker.str[-2:] < "08"
     sets = np.where(
