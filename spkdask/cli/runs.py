@@ -44,11 +44,10 @@ def run(
         )
 
     from spkdask.evaluation import closing_text
-    from spkdask.job import load_job
     from spkdask.pipeline import clusters, running
     from spkdask.pipeline.workers import Connect
 
-    loaded = load_job(job, overrides or ())
+    loaded = running.read_job(job, overrides or ())
     connect: Connect = partial(clusters.local_client, workers)
     if scheduler:
         tls = {"ca_file": tls_ca_file, "cert": tls_cert, "key": tls_key}
@@ -66,10 +65,9 @@ def run(
 @app.command()
 def check(job: JobFile, overrides: Overrides = None) -> None:
     """List every problem in a job and its corpus, without running it."""
-    from spkdask.job import load_job
     from spkdask.pipeline import running
 
-    print(running.check(load_job(job, overrides or ())).summary())
+    print(running.check(running.read_job(job, overrides or ())).summary())
 
 
 @app.command()

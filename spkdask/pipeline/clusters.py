@@ -1,14 +1,10 @@
 """The three ways to get a Dask client. Nothing listens beyond loopback unless the user asks."""
 
-import asyncio
 import inspect
 import logging
-import signal
-import sys
-import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from multiprocessing import resource_tracker
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,14 +13,17 @@ from pydantic import Field
 from spkdask.errors import InputError, RunError
 from spkdask.job import read_toml, validated
 from spkdask.job.schema import Table
+from spkdask.pipeline.supervision import (
+    interrupts_hidden_from_workers,
+    script_hidden_from_workers,
+    supervised,
+)
 
 if TYPE_CHECKING:
     from distributed import Client
 
 LOOPBACK = "127.0.0.1"
 BYTES_PER_WORKER = 1_500_000_000
-REFILL_SECONDS = 2.0
-ABORT_SECONDS = 0.5
 
 LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,
@@ -65,21 +64,28 @@ def scheduler_client(
 ) -> Iterator["Client"]:
     """A client of a running scheduler. TLS files not given here come from Dask's configuration."""
     from distributed import Client, Security
+    from distributed.utils import silence_logging_cmgr
 
     files = {"tls_ca_file": ca_file, "tls_client_cert": cert, "tls_client_key": key}
     if given := {name: path for name, path in files.items() if path}:
         address = address if "://" in address else f"tls://{address}"
         if not address.startswith("tls://"):
             raise InputError(f"{address}: would ignore the TLS files; begin it with tls://")
-    try:
-        client = Client(address, security=Security(**given), set_as_default=False)
-    except (OSError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{address}: cannot connect ({error.__cause__ or error}); check that the scheduler is "
-            "running there and, for tls://, the --tls-* files"
-        ) from None
-    with client:
-        yield client
+        if absent := [path for path in given.values() if not Path(path).is_file()]:
+            raise InputError(*(f"{path}: no such file; check the path" for path in absent))
+    security = Security(**given)
+    if address.startswith("tls://") and not (security.tls_ca_file and security.tls_client_cert):
+        raise InputError(f"{address}: needs --tls-ca-file, --tls-cert and --tls-key; add them")
+    with silence_logging_cmgr(logging.CRITICAL):  # the run reports a lost scheduler itself
+        try:
+            client = Client(address, security=security, set_as_default=False)
+        except (OSError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{address}: cannot connect ({error.__cause__ or error}); check that the "
+                "scheduler is running there and, for tls://, the --tls-* files"
+            ) from None
+        with client:
+            yield client
 
 
 class ClusterFile(Table):
@@ -113,55 +119,16 @@ def _own_cluster(kind: Any, arguments: dict[str, Any], size: int | None) -> Iter
     import dask
     from distributed import Client
 
-    with dask.config.set(LOCAL_SETTINGS), _script_hidden_from_workers(), ExitStack() as stack:
+    with dask.config.set(LOCAL_SETTINGS), script_hidden_from_workers(), ExitStack() as stack:
         try:
-            with _interrupts_hidden_from_workers():
-                cluster = stack.enter_context(
-                    kind(**arguments | _loopback_defaults(kind, arguments))
-                )
-            if size:
-                stack.enter_context(_kept_at(cluster, size))
+            with interrupts_hidden_from_workers():
+                cluster = kind(**arguments | _loopback_defaults(kind, arguments))
+            stack.enter_context(supervised(cluster, size))
         except (TypeError, ValueError) as error:
             raise InputError(f"{kind.__name__}: {error}; check its [arguments]") from None
         except (OSError, RuntimeError) as error:
             raise RunError(f"{kind.__name__} could not start: {str(error).strip()}") from None
-        client = stack.enter_context(Client(cluster, set_as_default=False))
-        try:
-            yield client
-        except BaseException:
-            cluster.sync(_abort_local_workers, cluster)
-            raise
-
-
-@contextmanager
-def _kept_at(cluster: Any, size: int) -> Iterator[None]:
-    """Dask forgets a worker whose batch job has run out of time. Scaling again replaces it."""
-
-    async def start() -> None:
-        if inspect.isawaitable(scaling := cluster.scale(size)):
-            await scaling
-        await cluster  # raises what a refused submission would otherwise only log
-
-    def refill() -> None:
-        while not ended.wait(REFILL_SECONDS):
-            cluster.scale(size)
-
-    cluster.sync(start)
-    ended, refilling = threading.Event(), threading.Thread(target=refill, daemon=True)
-    refilling.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        refilling.join()
-
-
-async def _abort_local_workers(cluster: Any) -> None:
-    """Closing waits for the tasks under way, which are safe to cut short."""
-    from distributed import Nanny
-
-    nannies = [each for each in getattr(cluster, "workers", {}).values() if isinstance(each, Nanny)]
-    await asyncio.gather(*(each.close(ABORT_SECONDS) for each in nannies), return_exceptions=True)
+        yield stack.enter_context(Client(cluster, set_as_default=False))
 
 
 def _loopback_defaults(kind: Any, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -173,6 +140,8 @@ def _loopback_defaults(kind: Any, arguments: dict[str, Any]) -> dict[str, Any]:
         if maker is not object
         for name in inspect.signature(maker).parameters
     }
+    if "job_cls" in accepted:
+        arguments = _jobqueue_settings(kind, arguments) | arguments
     nested = "scheduler_options" in accepted  # as in dask-jobqueue and SSHCluster
     given = arguments.get("scheduler_options", {}) if nested else arguments
     defaults = {"dashboard_address": f"{LOOPBACK}:0"}
@@ -181,39 +150,17 @@ def _loopback_defaults(kind: Any, arguments: dict[str, Any]) -> dict[str, Any]:
     if not nested:
         return {name: value for name, value in defaults.items() if name in accepted - {*given}}
     safe: dict[str, Any] = {"scheduler_options": defaults | given}
-    extra = arguments.get("worker_extra_args", [])
-    if "job_cls" in accepted and "--dashboard-address" not in " ".join(extra):
-        safe["worker_extra_args"] = [*extra, "--dashboard-address", f"{LOOPBACK}:0"]
+    if "job_cls" in accepted:  # the defaults go first, so that the user's own options win
+        options = [f"--{name.replace('_', '-')}={value}" for name, value in defaults.items()]
+        safe["worker_extra_args"] = [*options, *arguments.get("worker_extra_args", [])]
     return safe
 
 
-@contextmanager
-def _interrupts_hidden_from_workers() -> Iterator[None]:
-    """A terminal sends Ctrl-C to the workers too, and each would print a traceback.
+def _jobqueue_settings(kind: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """What a site's jobqueue.yaml says of addresses, which the defaults must not override."""
+    import dask
 
-    A cluster's thread inherits the signals blocked here, and so does every process that it starts.
-    """
-    if sys.platform == "win32":
-        yield
-        return
-    resource_tracker.ensure_running()  # starting it later would lift the block
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-@contextmanager
-def _script_hidden_from_workers() -> Iterator[None]:
-    """New processes rerun the main script, and its job too if it has no `__main__` guard.
-
-    Dask sends the script's classes and functions by value, so workers have no need of it.
-    """
-    main = vars(sys.modules["__main__"])
-    hidden = {name: main.pop(name) for name in ("__file__", "__spec__") if name in main}
-    main["__spec__"] = None
-    try:
-        yield
-    finally:
-        main.update(hidden)
+    section = arguments.get("config_name") or kind.job_cls.config_name
+    names = ("interface", "scheduler_options", "worker_extra_args")
+    found = {name: dask.config.get(f"jobqueue.{section}.{name}", None) for name in names}
+    return {name: value for name, value in found.items() if value}

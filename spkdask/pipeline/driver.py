@@ -60,10 +60,10 @@ def _attempt(inputs: Inputs, folder: RunFolder, workers: Workers, keep: bool) ->
     plan_utterances(plan, list(recipes.values()), inputs.roster.tests, inputs.conditions)
     stages = {label: ScoringStage(plan, recipes[label], inputs) for label in recipes}
     key = _results_key(inputs, [stage.key for stage in stages.values()])
-    if not plan.tasks and _is_catalogued(plan, key):
+    if not plan.tasks and (batches := _catalogued_batches(plan, key)):
         earlier = whole_results(folder)
         if earlier is not None and earlier.attrs["key"] == key:
-            record_planned(folder, ())
+            record_planned(folder, batches)
             return earlier
     for stage in stages.values():
         stage.plan()
@@ -85,12 +85,13 @@ def _attempt(inputs: Inputs, folder: RunFolder, workers: Workers, keep: bool) ->
     return results
 
 
-def _is_catalogued(plan: Plan, key: str) -> bool:
-    """Whether the catalog is readable, and names the batches in which the items now are."""
+def _catalogued_batches(plan: Plan, key: str) -> list[str]:
+    """Empty unless the catalog is readable, and names the batches in which the items now are."""
     with suppress(RunError):
-        stored = has_catalog(plan.folder, key) and read_catalog(plan.folder, key)
-        return bool(stored and plan.batches.issubset(stored.batches))
-    return False
+        if has_catalog(plan.folder, key):
+            batches = read_catalog(plan.folder, key).batches
+            return batches if plan.batches.issubset(batches) else []
+    return []
 
 
 def _results_key(inputs: Inputs, system_keys: list[str]) -> str:

@@ -20,6 +20,11 @@ class CancelledError(RunError):
     pass
 
 
+class ClusterLostError(RunError):
+    def __str__(self) -> str:
+        return "the scheduler has gone, or has dropped the job; run the job again to resume"
+
+
 class Monitor:
     """Inside `with`, holds the folder's lease. On leaving, records how the run ended."""
 
@@ -39,6 +44,8 @@ class Monitor:
         status.waiting = False
         if isinstance(error, CancelledError | KeyboardInterrupt):
             status.state = "cancelled"
+        elif isinstance(error, ClusterLostError):
+            status.state = "stopped"
         elif error:
             status.state = "failed"
             status.error = str(error) if isinstance(error, InputError | RunError) else repr(error)

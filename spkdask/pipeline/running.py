@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ from spkdask.job import Job, JobSource, load_job
 from spkdask.pipeline.clusters import local_client
 from spkdask.pipeline.driver import drive
 from spkdask.pipeline.inputs import Inputs, check_inputs
-from spkdask.pipeline.monitor import Monitor, Watcher
+from spkdask.pipeline.monitor import ClusterLostError, Monitor, Watcher
 from spkdask.pipeline.progress import ProgressDisplay
 from spkdask.pipeline.workers import Connect, Workers
 from spkdask.store import RunFolder
@@ -45,8 +45,13 @@ def run(
     """
     if client is not None and workers is not None:
         raise InputError("a client brings its own workers; pass client or workers, not both")
-    connect = partial(local_client, workers) if client is None else partial(nullcontext, client)
-    return run_on(load_job(job), out, connect, progress=progress)
+    connect = partial(local_client, workers) if client is None else _borrowing(client)
+    return run_on(read_job(job), out, connect, progress=progress)
+
+
+def read_job(job: JobSource, overrides: Sequence[str] = ()) -> Job:
+    with explaining_storage():
+        return load_job(job, overrides)
 
 
 def run_on(
@@ -63,7 +68,7 @@ def submit(job: JobSource, out: Location, client: "Client") -> None:
     """Check a job, hand it to the client's cluster, and return. It goes on if the client exits."""
     from distributed import fire_and_forget
 
-    job, token, connect = load_job(job), _new_token(), partial(nullcontext, client)
+    job, token, connect = read_job(job), _new_token(), _borrowing(client)
     with ProgressDisplay() as display, _session(job, out, connect, token, display) as session:
         inputs, folder, workers = session
         workers.prepare(inputs.audio_to_reach)
@@ -107,16 +112,37 @@ def cancel(out: Location) -> Status:
 
 def _drive_detached(job: Job, folder: RunFolder, token: str) -> None:
     """Runs as a task. If its worker dies, Dask starts it again elsewhere, and it resumes."""
-    from distributed import worker_client
+    from distributed import Reschedule, secede
 
     latest = read_status(folder)
     if latest.token != token or latest.state in ("finished", "cancelled"):
         return  # the folder has moved on while this task waited for a worker
-    with (
-        worker_client() as client,
-        _session(job, folder.url, partial(nullcontext, client), token, None) as session,
-    ):
-        drive(*session)
+    secede()  # the worker's one thread is for tasks
+    try:
+        with _session(job, folder.url, _client_of_this_worker, token, None) as session:
+            drive(*session)
+    except ClusterLostError:
+        if _is_leaving():
+            raise Reschedule from None
+        raise
+
+
+@contextmanager
+def _client_of_this_worker() -> Iterator["Client"]:
+    from distributed import get_client
+
+    try:
+        yield get_client()
+    except Exception as error:
+        if _is_leaving():  # whatever broke, the job is not at fault
+            raise ClusterLostError from error
+        raise
+
+
+def _is_leaving() -> bool:
+    from distributed import get_worker
+
+    return get_worker().status.name in ("closing", "closed")
 
 
 @contextmanager
@@ -132,6 +158,10 @@ def _session(
         ):
             monitor.stop_if_cancelled()
             yield check_inputs(job, RememberedInspections(folder, workers.inspect)), folder, workers
+
+
+def _borrowing(client: "Client") -> Connect:
+    return lambda: nullcontext(client)
 
 
 def _new_token() -> str:

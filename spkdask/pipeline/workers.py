@@ -15,7 +15,7 @@ from spkdask import __version__
 from spkdask.corpus import AudioFile, inspect_audio
 from spkdask.corpus.inspection import inspect_locally
 from spkdask.errors import InputError, RunError
-from spkdask.pipeline.monitor import Monitor
+from spkdask.pipeline.monitor import ClusterLostError, Monitor
 from spkdask.pipeline.plan import STAGES, Task
 from spkdask.pipeline.worksite import Site, obstacles, perform
 from spkdask.store import DamagedBatchError, RunFolder
@@ -30,11 +30,6 @@ IDLE_POLLS = 10
 SUBMISSIONS_PER_TASK = 3
 FILES_PER_TASK = 1000
 FILES_WORTH_A_CLUSTER = 5000
-
-
-class ClusterLostError(RunError):
-    def __str__(self) -> str:
-        return "the scheduler has gone, or has dropped the job; run the job again to resume"
 
 
 class Workers(ExitStack):

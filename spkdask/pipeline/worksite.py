@@ -31,7 +31,7 @@ def obstacles(site: Site) -> list[str]:
     try:
         if site.folder.identity() != site.identity:
             raise FileNotFoundError("it sees no run there, or another one")
-        site.folder.write_record(probe := f"store/probe-{uuid.uuid4().hex}.json", True)
+        site.folder.write_bytes(probe := f"store/probe-{uuid.uuid4().hex}", b"")  # fits a full disk
         site.folder.remove(probe)
     except Exception as error:  # each remote file system has exceptions of its own
         found.append(

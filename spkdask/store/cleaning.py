@@ -4,10 +4,9 @@ import uuid
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from spkdask.errors import RunError
 from spkdask.store.batches import DamagedBatchError, discard_batch, read_batch
 from spkdask.store.catalog import CATALOGS, catalog_name, read_catalog
-from spkdask.store.folder import RESULTS, RunFolder
+from spkdask.store.folder import RunFolder
 from spkdask.store.lease import Lease
 from spkdask.store.results import whole_results
 
@@ -34,13 +33,9 @@ def clean(folder: RunFolder) -> Cleaned:
             needed.update(read_catalog(folder, results.attrs["key"]).batches)
             for name in set(folder.find(CATALOGS)) - {catalog_name(results.attrs["key"])}:
                 folder.remove(name)
-        elif folder.find(RESULTS) and not needed:
-            raise RunError(
-                f"{folder.url}/{RESULTS}: is damaged, so what it needs is unknown; run the job "
-                "again to restore it, then clean"
-            )
         files = [name for stage in STAGES for name in folder.find(f"store/{stage}")]
         batches = {"/".join(name.split("/")[:4]) for name in files if name.count("/") >= 4}
+        needed = needed or batches  # if nothing says what is needed, anything may be
         damaged = {batch for batch in batches & needed if _is_damaged(folder, batch)}
         for batch in (batches - needed) | damaged:
             discard_batch(folder, batch)

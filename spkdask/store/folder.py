@@ -30,6 +30,7 @@ FORMAT_RECORD = "store/format.json"
 STATUS_RECORD = "store/status.json"
 RESULTS = "results.zarr"
 
+METADATA_PREFIXES = ("zarr.json", ".z")
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 BLOCK_BYTES = 4096
 REQUESTS_AT_ONCE = 16
@@ -45,7 +46,7 @@ class _GuardedStore(WrapperStore[Store]):
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
         value = await self._store.get(key, prototype, byte_range)
-        if value is None and key.rpartition("/")[2].startswith("c."):
+        if value is None and not key.rpartition("/")[2].startswith(METADATA_PREFIXES):
             raise FileNotFoundError(f"the chunk {key} is missing")
         return value
 
@@ -74,10 +75,10 @@ class RunFolder:
         folder = cls.at(location)
         if folder.identity() is not None:
             return folder
-        if folder.read_record(STATUS_RECORD) is None:  # otherwise a run has lost only its mark
-            folder._require_room()
         mark = {"version": FORMAT_VERSION, "id": uuid.uuid4().hex}
         try:
+            if folder.read_record(STATUS_RECORD) is None:  # otherwise a run has lost only its mark
+                folder._require_room()
             folder.write_bytes(FORMAT_RECORD, json.dumps(mark).encode())
         except FileNotFoundError as error:
             raise InputError(f"{folder.url}: cannot be made ({error}); check its name") from None

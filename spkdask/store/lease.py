@@ -10,6 +10,7 @@ import socket
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
 
 import psutil
@@ -89,8 +90,7 @@ class Lease:
             self._folder.write_record(_name(self._number), self._record() | {"released": released})
 
     def _record(self) -> dict[str, Any]:
-        host, pid = socket.gethostname(), os.getpid()
-        return {"token": self._token, "host": host, "pid": pid, "time": time.time()}
+        return {"token": self._token, **_machine(), "pid": os.getpid(), "time": time.time()}
 
     def _in_use(self, holder: dict[str, Any]) -> InputError:
         return InputError(
@@ -106,10 +106,20 @@ def is_held(folder: RunFolder) -> bool:
 
 
 def _seconds_left(holder: dict[str, Any]) -> float:
-    pid = holder.get("pid")
-    if pid and holder["host"] == socket.gethostname() and not _is_running(pid):
+    if _machine().items() <= holder.items() and not _is_running(holder["pid"]):
         return 0
     return min(LAPSE_SECONDS, holder.get("time", 0) + LAPSE_SECONDS - time.time())
+
+
+def _machine() -> dict[str, str]:
+    """Where a process id means the same. Containers can share a host's name, but not its ids."""
+    return {"host": socket.gethostname(), "namespace": _process_namespace()}
+
+
+def _process_namespace() -> str:
+    with suppress(OSError):
+        return str(Path("/proc/self/ns/pid").readlink())
+    return ""
 
 
 def _is_running(pid: int) -> bool:

@@ -1,6 +1,9 @@
 """The results of a run, replaced so that a whole copy exists at every moment."""
 
+import warnings
+
 import xarray as xr
+from zarr.errors import ZarrUserWarning
 
 from spkdask.errors import InputError, RunError
 from spkdask.hashing import digest
@@ -26,7 +29,7 @@ def write_results(folder: RunFolder, results: xr.Dataset) -> None:
         for name, variable in results.variables.items()
     }
     store = folder.zarr_store(DRAFT, read_only=False)
-    results.to_zarr(  # type: ignore[call-overload]
+    results.to_zarr(
         store,
         mode="w",
         zarr_format=3,
@@ -67,7 +70,10 @@ def _load(folder: RunFolder, name: str) -> xr.Dataset | None:
         return None
     try:
         store = folder.zarr_store(name)
-        with xr.open_zarr(store, chunks=None, consolidated=False, zarr_format=3) as stored:
+        with (
+            warnings.catch_warnings(action="ignore", category=ZarrUserWarning),  # of damage
+            xr.open_zarr(store, chunks=None, consolidated=False, zarr_format=3) as stored,
+        ):
             results = stored.load().drop_encoding()
     except SIGNS_OF_DAMAGE:
         return None

@@ -18,7 +18,7 @@ class StageProgress(BaseModel):
 
 
 class Status(BaseModel):
-    """`stopped` means that the driver died without a word. Running the job again resumes it."""
+    """`stopped` means that the driver died or lost its cluster. Running again resumes it."""
 
     state: State
     token: str
@@ -36,7 +36,7 @@ class Status(BaseModel):
         notes = {
             "running": ", waiting for a worker" if self.waiting else "",
             "failed": f": {self.error}",
-            "stopped": ": its driver died; run the job again to resume",
+            "stopped": ": its driver died or lost its cluster; run the job again to resume",
         }
         lines = [f"{self.state} ({self.seconds:.0f} s){notes.get(self.state, '')}"]
         lines += [f"  {name}: {s.done} of {s.total} tasks" for name, s in self.stages.items()]
