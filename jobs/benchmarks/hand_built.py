@@ -28,7 +28,7 @@ from sklearn.metrics import roc_curve
 from sklearn.mixture import GaussianMixture
 
 RATE, WINDOW, HOP, N_FFT, BANDS = 8000, 160, 80, 256, 40
-WARP_FRAMES = 1001
+WARP_FRAMES = 301
 SNRS = (5, 0)
 GMMS = ("gmm-mfcc", "gmm-plp")
 
@@ -96,16 +96,19 @@ def features(samples):
     energies = np.einsum("ij,ij->i", frames, frames) + np.float32(1e-10)
     decibels = 10 * np.log10(energies)
     floor, loud = np.quantile(decibels, [0.05, 0.98])
-    speech = decibels >= max(floor + 0.25 * (loud - floor), loud - 28)
+    speech = decibels >= max(floor + 0.4 * (loud - floor), loud - 28)
     power = np.abs(scipy.fft.rfft(frames * np.hamming(WINDOW).astype("f"), N_FFT)) ** 2
     mel, bark = ((power @ filters).T + np.float32(1e-10) for filters in filterbanks())
+    floor = np.float32(1e-6 * energies.max() / WINDOW)
     found = {"atbc": frames[speech] / np.sqrt(energies[speech, None])}
     for name, statics in zip(
-        GMMS, (librosa.feature.mfcc(S=np.log(mel), n_mfcc=17), plp(bark, 20)), strict=True
+        GMMS, (librosa.feature.mfcc(S=np.log(mel + floor), n_mfcc=17), plp(bark, 12)), strict=True
     ):
         statics[0] = decibels
-        deltas = scipy.ndimage.correlate1d(statics, [-0.2, -0.1, 0, 0.1, 0.2], mode="nearest")
-        found[name] = warp(np.vstack([statics, deltas])[:, speech])
+        tracks = [statics]
+        for _ in range(1 if name == "gmm-mfcc" else 2):
+            tracks.append(scipy.ndimage.correlate1d(tracks[-1], [-2, -1, 0, 1, 2], mode="nearest"))
+        found[name] = warp(np.vstack(tracks)[:, speech])
     return found
 
 
@@ -136,7 +139,7 @@ def train_ubm(frames):
     warnings.simplefilter("ignore")
     options = {"covariance_type": "diag", "reg_covar": 0.01, "tol": 0, "warm_start": True}
     ubm = GaussianMixture(
-        1024, init_params="random_from_data", max_iter=8, random_state=0, **options
+        512, init_params="random_from_data", max_iter=8, random_state=0, **options
     )
     ubm.fit(np.random.default_rng(0).permutation(frames)[:50_000])
     return ubm.set_params(max_iter=4).fit(frames)  # `fit` ends with a fifth pass of its own
@@ -152,7 +155,7 @@ def enrol(cepstra, paths, ubms, atoms):
     for frames in raw:
         energies = np.einsum("ij,ij->i", frames, frames) + np.float32(1e-10)
         floor, loud = np.quantile(energies, [0.05, 0.98])
-        speech = energies >= max(floor**0.75 * loud**0.25, loud * 10**-2.8)
+        speech = energies >= max(floor**0.6 * loud**0.4, loud * 10**-2.8)
         model["atbc"] += tuned_sum(frames[speech] / np.sqrt(energies[speech, None]), atoms)
         model["frames"] += speech.sum()
     for name, ubm in ubms.items():

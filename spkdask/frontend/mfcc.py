@@ -8,7 +8,9 @@ import scipy.fft
 from spkdask.arrays import Floats
 from spkdask.frontend.framing import fft_size, frame_sizes, power_spectra
 
-POWER_FLOOR = np.float32(1e-10)
+# About 60 dB under the loud frames, at the level that systems analyse at. What lies below that is
+# the room and the coder, and noise replaces it first.
+POWER_FLOOR = np.float32(1e-6)
 
 
 def mfcc(

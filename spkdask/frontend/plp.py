@@ -6,8 +6,9 @@ import numpy as np
 
 from spkdask.arrays import Array, Floats
 from spkdask.frontend.framing import fft_size, frame_sizes, power_spectra
-from spkdask.frontend.mfcc import POWER_FLOOR
 from spkdask.jit import kernel
+
+POWER_FLOOR = np.float32(1e-10)  # keeps digital silence finite
 
 
 def plp(

@@ -21,7 +21,7 @@ class GmmMfcc(CepstralSystem):
     train_seconds: ClassVar[float] = 2400
 
     by_gender: Annotated[bool, Stage.SCORING] = True
-    components: Annotated[int, Stage.BACKGROUND, Field(ge=1, le=4096)] = 1024
+    components: Annotated[int, Stage.BACKGROUND, Field(ge=1, le=4096)] = 512
     iterations: Annotated[int, Stage.BACKGROUND, Field(ge=1, le=100)] = 5
     relevance: Annotated[float, Stage.ENROLMENT, Field(gt=0)] = 16.0
     top: Annotated[int, Stage.SCORING, Field(ge=1, le=64)] = 5
