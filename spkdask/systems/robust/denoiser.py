@@ -10,19 +10,19 @@ from spkdask.systems.robust.spectra import (
     BANDS,
     FRAMES_PER_SECOND,
     ROOT,
-    live_frames,
+    is_live,
     loudness,
     sigmoid,
 )
 
-CONTEXT = np.array([-2, -1, 0, 1, 2])
+CONTEXT = np.array([-4, -1, 0, 1, 4])
 HIDDEN = (160, 128)
 STRETCH_FRAMES = 20 * FRAMES_PER_SECOND  # the noise is measured afresh at least this often
 LOG_FLOOR = np.float32(1e-4)  # of the mean power
 
 BATCH_FRAMES = 512
-FEWEST_STEPS, MOST_STEPS = 200, 3000
-PASSES = 4
+FEWEST_STEPS, MOST_STEPS = 200, 5000
+PASSES = 5
 LEARNING_RATE = 2e-3
 
 
@@ -85,7 +85,7 @@ def _measure(powers: Floats) -> tuple[Floats, Floats]:
     A band's noise is its 20th percentile. The constants bring each input to about unit range.
     """
     logs = np.log(powers / _level(powers) + LOG_FLOOR)
-    ranked = np.sort(live_frames(logs, powers), axis=0)
+    ranked = np.sort(logs[is_live(powers)], axis=0)
     noise, loud = ranked[len(ranked) // 5], ranked[len(ranked) * 4 // 5]
     return 0.5 * (logs - noise), np.concatenate([0.3 * noise + 1, loud - noise - 1.5])
 

@@ -5,33 +5,40 @@ proportion to the size of its coefficients.
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from spkdask.arrays import Array, Floats
 from spkdask.jit import kernel
 
-Coded = tuple[Floats, csr_array, Floats]
-"""Frames (n, d), their codes (n, atoms) and their weights (n)."""
-
-RARE_CELL = 10.0  # the squared residual of about one frame
+RARE_CELL = 10.0  # a squared residual about as large as one frame leaves
 PRIOR_FRAMES = 20  # a rare cell's deviation leans on that of all the frames
 
 
-def pool(coded: Coded, *, pieces: int = 1) -> Floats:
+class Coded(NamedTuple):
+    """Frames (n, d), their weights (n), and their codes as `pack_codes` lays them out."""
+
+    frames: Floats
+    weights: Floats
+    counts: Array
+    atoms: Array
+    values: Floats
+
+
+def pool(coded: Coded, *, n_atoms: int, pieces: int = 1) -> Floats:
     """Each cell's weighted sum of [1, frame], for equal runs of frames: (pieces, cells, 1 + d)."""
-    frames, codes, weights = coded
-    sums = np.zeros((pieces, 2 * codes.shape[1], 1 + frames.shape[1]), np.float32)
-    _add_frames(frames, codes.data, codes.indices, codes.indptr, weights, sums)
+    sums = np.zeros((pieces, 2 * n_atoms, 1 + coded.frames.shape[1]), np.float32)
+    _add_frames(*coded, sums)
     return sums
 
 
-def cell_moments(recordings: Iterable[Coded]) -> tuple[Floats, Floats]:
+def cell_moments(recordings: Iterable[Coded], *, n_atoms: int) -> tuple[Floats, Floats]:
     """The mean and the deviation (cells, d) of the frames in each cell."""
     totals = np.zeros(())
-    for frames, codes, weights in recordings:
-        totals = totals + pool((np.hstack([frames, frames**2]), codes, weights))[0].astype(float)
+    for coded in recordings:
+        powers = np.hstack([coded.frames, coded.frames**2])
+        totals = totals + pool(coded._replace(frames=powers), n_atoms=n_atoms)[0].astype(float)
     counts = totals[:, :1] + 1e-6
     sums, squares = np.hsplit(totals[:, 1:], 2)
     overall = squares.sum(axis=0) / counts.sum() - (sums.sum(axis=0) / counts.sum()) ** 2
@@ -56,12 +63,14 @@ def unit(vectors: Array, *, softness: float = 1e-30) -> Floats:
 
 @kernel
 def _add_frames(
-    frames: Floats, values: Floats, atoms: Array, starts: Array, weights: Floats, sums: Floats
+    frames: Floats, weights: Floats, counts: Array, atoms: Array, values: Floats, sums: Floats
 ) -> None:
+    first = 0
     for t in range(len(frames)):
         frame, piece = frames[t], sums[t * len(sums) // len(frames)]
-        for at in range(starts[t], starts[t + 1]):
+        for at in range(first, first + counts[t]):
             share, cell = weights[t] * abs(values[at]), piece[2 * atoms[at] + (values[at] > 0)]
             cell[0] += share
             for i in range(len(frame)):
                 cell[i + 1] += share * frame[i]
+        first += counts[t]

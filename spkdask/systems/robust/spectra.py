@@ -1,9 +1,11 @@
-"""Mel band powers, and their loudness."""
+"""Mel band powers, their loudness, and how far they stand above the noise."""
+
+from functools import cache
 
 import numpy as np
 
-from spkdask.arrays import Floats
-from spkdask.frontend.framing import WINDOW_SECONDS, fft_size, frame_sizes, power_spectra
+from spkdask.arrays import Array, Floats
+from spkdask.frontend.framing import fft_size, frame_sizes, power_spectra
 from spkdask.frontend.level import without_offset
 from spkdask.frontend.mfcc import mel_filters
 from spkdask.frontend.speech import DEAD_AIR_DB
@@ -12,17 +14,26 @@ SLOWER = 2  # than the other systems' frames: 40 ms every 20 ms
 FRAMES_PER_SECOND = 50
 BANDS = 48
 LOW_HERTZ = 60.0
+PRE_EMPHASIS = 0.9
 ROOT = 5
 FLOOR = np.float32(1e-6)  # of the mean power
 
 
 def band_powers(samples: Floats, *, sample_rate: int) -> Floats:
     """(frames, BANDS), at the recording's own level."""
-    stretched_rate = SLOWER * sample_rate
-    n_fft = fft_size(frame_sizes(stretched_rate, WINDOW_SECONDS)[0])
-    filters = mel_filters(sample_rate, n_fft, BANDS, LOW_HERTZ)
-    spectra = power_spectra(without_offset(samples), sample_rate=stretched_rate)
-    return np.concatenate([power @ filters for power in spectra])
+    spectra = power_spectra(
+        without_offset(samples), sample_rate=SLOWER * sample_rate, pre_emphasis=PRE_EMPHASIS
+    )
+    return np.concatenate([power @ _filters(sample_rate) for power in spectra])
+
+
+@cache
+def _filters(sample_rate: int) -> Floats:
+    """Mel filters that undo the pre-emphasis, whose only task is to keep the window's leakage
+    from the strong low bands out of the weak high ones."""
+    n_fft = fft_size(frame_sizes(SLOWER * sample_rate)[0])
+    emphasis = np.abs(np.fft.rfft([1, -PRE_EMPHASIS], n_fft)) ** 2
+    return mel_filters(sample_rate, n_fft, BANDS, LOW_HERTZ) / emphasis[:, None].astype(np.float32)
 
 
 def loudness(powers: Floats, root: float = ROOT) -> Floats:
@@ -32,14 +43,14 @@ def loudness(powers: Floats, root: float = ROOT) -> Floats:
 
 def clearance(powers: Floats) -> float:
     """How far the mean power stands above the noise, in dB. Noise is a band's 10th percentile."""
-    noise = np.sort(live_frames(powers, powers), axis=0)
-    return float(10 * np.log10(noise.mean() / (noise[len(noise) // 10].mean() + 1e-30)))
+    ranked = np.sort(powers[is_live(powers)], axis=0)
+    return float(10 * np.log10(ranked.mean() / (ranked[len(ranked) // 10].mean() + 1e-30)))
 
 
-def live_frames(values: Floats, powers: Floats) -> Floats:
-    """The rows of `values` whose frames are not padding."""
+def is_live(powers: Floats) -> Array:
+    """Which frames are part of the recording. Padding would pass for a very low noise."""
     energies = powers.sum(axis=1)
-    return values[energies >= energies.max() * 10 ** (-DEAD_AIR_DB / 10)]
+    return energies >= energies.max() * 10 ** (-DEAD_AIR_DB / 10)
 
 
 def sigmoid(values: Floats) -> Floats:

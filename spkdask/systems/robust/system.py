@@ -28,17 +28,18 @@ MOMENT_RECORDINGS = 1000
 class Robust(System):
     """Lasso codes of denoised spectra, pooled by atom and compared along noise-proof directions."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     learn_seconds: ClassVar[float] = 3000
     train_seconds: ClassVar[float] = 10_800
     enrols_copies: ClassVar[bool] = False
 
     augment: Annotated[int, Stage.SCORING, Field(ge=0, le=6)] = 3
+    by_gender: Annotated[bool, Stage.SCORING] = True
     denoise: Annotated[bool, Stage.CODES] = True
     atoms: Annotated[int, Stage.CODES, Field(ge=2, le=256)] = 64
     penalty: Annotated[float, Stage.CODES, Field(gt=0, le=0.5)] = 0.22
     within_rank: Annotated[int, Stage.BACKGROUND, Field(ge=0, le=1000)] = 300
-    between_rank: Annotated[int, Stage.BACKGROUND, Field(ge=0, le=1000)] = 100
+    between_rank: Annotated[int, Stage.BACKGROUND, Field(ge=0, le=1000)] = 70
     without: Annotated[Literal["plain", "equalised", "coarse"] | None, Stage.ENROLMENT] = None
     quiet_db: Annotated[float, Stage.SCORING] = 20.0
 
@@ -72,7 +73,7 @@ class Robust(System):
             rng = random_stream(self.seed, "robust background", view.name)
             sample = rng.permutation(len(background))[:MOMENT_RECORDINGS]
             state[view.key("means")], state[view.key("deviations")] = cell_moments(
-                view.decode(background[at].arrays, atoms=self.atoms) for at in sample
+                (view.decode(background[at].arrays) for at in sample), n_atoms=self.atoms
             )
             nuisance = learn_nuisance(
                 *self._training_vectors(view, background, state, rng),
@@ -116,7 +117,7 @@ class Robust(System):
         return [view for view in VIEWS if view.name != self.without]
 
     def _vectors(self, view: View, codes: Arrays, state: Arrays, pieces: int) -> Floats:
-        sums = pool(view.decode(codes, atoms=self.atoms), pieces=pieces)
+        sums = pool(view.decode(codes), n_atoms=self.atoms, pieces=pieces)
         return residual_vectors(sums, state[view.key("means")], state[view.key("deviations")])
 
     def _training_vectors(

@@ -15,7 +15,7 @@ from spkdask.arrays import Array, Arrays, Floats
 from spkdask.frontend.mfcc import cosine_transform
 from spkdask.jit import kernel
 from spkdask.sparse import lasso, learn_dictionary
-from spkdask.systems.codes import CODE_ARRAYS, pack_codes, unpack_codes
+from spkdask.systems.codes import CODE_ARRAYS, pack_codes
 from spkdask.systems.robust.pooling import Coded, unit
 from spkdask.systems.robust.spectra import BANDS, loudness, sigmoid
 
@@ -96,10 +96,11 @@ class View:
         arrays = {"cepstra": cepstra} | pack_codes(codes)
         return {self.key(name): array for name, array in arrays.items()}
 
-    def decode(self, arrays: Arrays, *, atoms: int) -> Coded:
+    def decode(self, arrays: Arrays) -> Coded:
         chosen = np.flatnonzero(arrays["weights"])
-        codes = unpack_codes({name: arrays[self.key(name)] for name in CODE_ARRAYS}, n_atoms=atoms)
-        return with_motion(arrays[self.key("cepstra")], chosen), codes, arrays["weights"][chosen]
+        frames = with_motion(arrays[self.key("cepstra")], chosen)
+        codes = (arrays[self.key(name)] for name in CODE_ARRAYS)
+        return Coded(frames, arrays["weights"][chosen], *codes)
 
 
 VIEWS = (
