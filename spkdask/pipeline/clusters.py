@@ -74,7 +74,8 @@ def scheduler_client(
         if absent := [path for path in given.values() if not Path(path).is_file()]:
             raise InputError(*(f"{path}: no such file; check the path" for path in absent))
     security = Security(**given)
-    if address.startswith("tls://") and not (security.tls_ca_file and security.tls_client_cert):
+    tls = security.get_tls_config_for_role("client")
+    if address.startswith("tls://") and not (tls["ca_file"] and tls["cert"]):
         raise InputError(f"{address}: needs --tls-ca-file, --tls-cert and --tls-key; add them")
     with silence_logging_cmgr(logging.CRITICAL):  # the run reports a lost scheduler itself
         try:
