@@ -10,12 +10,12 @@ from spkdask.corpus.voices import draw_session, draw_voice, speak
 from spkdask.frontend import noise
 from spkdask.frontend.augment import SNR_RANGE, noisy_copy
 from spkdask.frontend.level import rms, speech_level
+from spkdask.frontend.mfcc import cosine_transform
 from spkdask.systems import Model, Utterance
-from spkdask.systems.codes import CODE_ARRAYS, pack_codes, unpack_codes
 from spkdask.systems.robust import Robust, network, nuisance
 from spkdask.systems.robust.denoiser import denoise
 from spkdask.systems.robust.pooling import Coded, pool, unit
-from spkdask.systems.robust.spectra import loudness
+from spkdask.systems.robust.spectra import BANDS, band_centres, loudness
 from spkdask.systems.robust.system import LAYER_NAMES
 from spkdask.systems.robust.views import VIEWS, with_motion
 
@@ -48,14 +48,14 @@ class Trial:
         self.models = [self.enrol(speak(rng, session, 3, rate)) for session in sessions[6:]]
         self.tests = [speak(rng, session, 2, rate) for session in sessions[6:] for _ in range(3)]
 
-    def codes(self, samples):
+    def encode(self, samples):
         return self.system.encode(self.system.features(samples), self.state)
 
     def enrol(self, samples):
-        return Model("", self.system.enrol([Utterance("", self.codes(samples))], self.state))
+        return Model("", self.system.enrol([Utterance("", self.encode(samples))], self.state))
 
     def scores(self, samples):
-        return self.system.score(self.codes(samples), self.models, self.state, [])
+        return self.system.score(self.encode(samples), self.models, self.state, [])
 
     def separation(self, heard=lambda samples: samples):
         scores = np.array([self.scores(heard(samples)) for samples in self.tests])
@@ -82,7 +82,7 @@ def test_a_small_background_and_short_recordings_tell_voices_apart_in_quiet_and_
     [
         {"sample_rate": 16000},
         {"augment": 0},
-        {"denoise": False, "within_rank": 0, "between_rank": 0},
+        {"denoise": False, "within_rank": 0, "between_rank": 0, "warp": 0},
         {"denoise": False, "atoms": 8, "without": "coarse"},
     ],
     ids=str,
@@ -101,7 +101,7 @@ def test_scores_ignore_gain_and_offset(trial, gain, offset):
 def test_digital_silence_around_a_noisy_test_is_not_taken_for_its_noise(trial):
     samples = in_white_noise(np.concatenate(trial.tests[:3]), snr=5)
     padded = np.pad(samples - samples.mean(), 24_000)
-    assert trial.codes(padded)["clearance"] < trial.system.quiet_db
+    assert trial.encode(padded)["clearance"] < trial.system.quiet_db
     assert np.corrcoef(trial.scores(padded), trial.scores(samples))[0, 1] > 0.9
 
 
@@ -128,7 +128,7 @@ def test_sounds_that_are_not_speech_get_finite_scores(trial, name):
 
 
 def test_a_claim_is_scored_as_if_alone(trial):
-    codes = trial.codes(trial.tests[0])
+    codes = trial.encode(trial.tests[0])
     alone = [trial.system.score(codes, [model], trial.state, [])[0] for model in trial.models]
     np.testing.assert_array_equal(alone, trial.scores(trial.tests[0]))
 
@@ -137,7 +137,7 @@ def test_the_tests_own_noise_chooses_the_discriminant(trial):
     probe = trial.models[0].arrays
     model = Model("", {"quiet": probe["quiet"], "noisy": 0 * probe["noisy"]})
     quiet, noisy = (
-        trial.system.score(trial.codes(samples), [model], trial.state, [])[0]
+        trial.system.score(trial.encode(samples), [model], trial.state, [])[0]
         for samples in (trial.tests[0], in_white_noise(trial.tests[0]))
     )
     assert quiet > 0
@@ -157,13 +157,24 @@ def test_the_denoiser_removes_most_of_the_error_for_a_voice_it_has_not_heard(tri
 
 @pytest.mark.parametrize("view", VIEWS, ids=lambda view: view.name)
 def test_codes_are_scikit_learns_lasso_and_are_sparse(trial, view):
-    coded = view.decode(trial.codes(trial.tests[0]))
+    coded = view.code(trial.encode(trial.tests[0]), trial.state, penalty=trial.system.penalty)
     atoms, centre, scale = (trial.state[view.key(name)] for name in ("atoms", "centre", "scale"))
     frames = unit((coded.frames - centre) * scale).astype(float)
     expected = sparse_encode(frames, atoms.astype(float), alpha=trial.system.penalty)
-    found = unpack_codes(dict(zip(CODE_ARRAYS, coded[2:], strict=True)), n_atoms=len(atoms))
-    np.testing.assert_allclose(found.toarray(), expected, atol=5e-3)
-    assert 1 < coded.counts.mean() < 10
+    np.testing.assert_allclose(coded.codes.toarray(), expected, atol=5e-3)
+    assert 1 < coded.codes.nnz / len(frames) < 10
+
+
+@pytest.mark.parametrize("factor", [0.85, 1, 1.15])
+def test_warping_moves_a_formant_as_a_longer_or_shorter_vocal_tract_would(factor):
+    view, hertz = VIEWS[0], band_centres(8000)
+
+    def formant(centre):
+        spectrum = np.exp(-(((hertz / centre - 1) / 0.2) ** 2))
+        return spectrum[None] @ cosine_transform(BANDS, view.cepstra)
+
+    warped = view.warped({view.name: formant(1500)}, factor, sample_rate=8000)
+    np.testing.assert_allclose(warped[view.name], formant(1500 / factor), atol=0.02)
 
 
 def test_motion_is_the_first_and_second_central_difference():
@@ -180,9 +191,9 @@ def test_pooling_is_a_product_with_the_positive_and_negative_coefficients(seed, 
     codes.data -= 0.5
     cells = np.dstack([-codes.toarray(), codes.toarray()]).clip(0).reshape(pieces, -1, 10)
     extended = (np.insert(frames, 0, 1, axis=1) * weights[:, None]).reshape(pieces, -1, 4)
-    coded = Coded(frames, weights, *pack_codes(codes).values())
+    coded = Coded(frames, weights, codes)
     expected = cells.transpose(0, 2, 1) @ extended
-    np.testing.assert_allclose(pool(coded, n_atoms=5, pieces=pieces), expected, atol=1e-5)
+    np.testing.assert_allclose(pool(coded, pieces=pieces), expected, atol=1e-5)
 
 
 @given(seeds)

@@ -52,7 +52,7 @@ def learn_nuisance(
     return Nuisance(origin, within, weights.T @ whitened)
 
 
-def discriminants(vector: Floats, nuisance: Nuisance) -> Floats:
+def discriminants(vector: Array, nuisance: Nuisance) -> Floats:
     """What a test is multiplied by (2, d): discounting `within` alone, and `between` as well.
 
     The speaker's `vector` gets unit length in each whitened space. A test's length there is the

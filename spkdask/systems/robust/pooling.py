@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from spkdask.arrays import Array, Floats
 from spkdask.jit import kernel
@@ -17,28 +18,27 @@ PRIOR_FRAMES = 20  # a rare cell's deviation leans on that of all the frames
 
 
 class Coded(NamedTuple):
-    """Frames (n, d), their weights (n), and their codes as `pack_codes` lays them out."""
+    """Frames (n, d), their weights (n), and their codes (n, atoms)."""
 
     frames: Floats
     weights: Floats
-    counts: Array
-    atoms: Array
-    values: Floats
+    codes: csr_array
 
 
-def pool(coded: Coded, *, n_atoms: int, pieces: int = 1) -> Floats:
+def pool(coded: Coded, *, pieces: int = 1) -> Floats:
     """Each cell's weighted sum of [1, frame], for equal runs of frames: (pieces, cells, 1 + d)."""
-    sums = np.zeros((pieces, 2 * n_atoms, 1 + coded.frames.shape[1]), np.float32)
-    _add_frames(*coded, sums)
+    frames, weights, codes = coded
+    sums = np.zeros((pieces, 2 * codes.shape[1], 1 + frames.shape[1]), np.float32)
+    _add_frames(frames, weights, codes.indptr, codes.indices, codes.data, sums)
     return sums
 
 
-def cell_moments(recordings: Iterable[Coded], *, n_atoms: int) -> tuple[Floats, Floats]:
+def cell_moments(recordings: Iterable[Coded]) -> tuple[Floats, Floats]:
     """The mean and the deviation (cells, d) of the frames in each cell."""
     totals = np.zeros(())
     for coded in recordings:
         powers = np.hstack([coded.frames, coded.frames**2])
-        totals = totals + pool(coded._replace(frames=powers), n_atoms=n_atoms)[0].astype(float)
+        totals = totals + pool(coded._replace(frames=powers))[0].astype(float)
     counts = totals[:, :1] + 1e-6
     sums, squares = np.hsplit(totals[:, 1:], 2)
     overall = squares.sum(axis=0) / counts.sum() - (sums.sum(axis=0) / counts.sum()) ** 2
@@ -63,14 +63,12 @@ def unit(vectors: Array, *, softness: float = 1e-30) -> Floats:
 
 @kernel
 def _add_frames(
-    frames: Floats, weights: Floats, counts: Array, atoms: Array, values: Floats, sums: Floats
+    frames: Floats, weights: Floats, starts: Array, atoms: Array, values: Floats, sums: Floats
 ) -> None:
-    first = 0
     for t in range(len(frames)):
         frame, piece = frames[t], sums[t * len(sums) // len(frames)]
-        for at in range(first, first + counts[t]):
+        for at in range(starts[t], starts[t + 1]):
             share, cell = weights[t] * abs(values[at]), piece[2 * atoms[at] + (values[at] > 0)]
             cell[0] += share
             for i in range(len(frame)):
                 cell[i + 1] += share * frame[i]
-        first += counts[t]

@@ -27,13 +27,19 @@ def band_powers(samples: Floats, *, sample_rate: int) -> Floats:
     return np.concatenate([power @ _filters(sample_rate) for power in spectra])
 
 
+def band_centres(sample_rate: int) -> Array:
+    """Each band's middle, in Hz."""
+    filters = _filters(sample_rate)
+    return np.linspace(0, sample_rate / 2, len(filters)) @ filters / filters.sum(axis=0)
+
+
 @cache
 def _filters(sample_rate: int) -> Floats:
     """Mel filters that undo the pre-emphasis, whose only task is to keep the window's leakage
     from the strong low bands out of the weak high ones."""
     n_fft = fft_size(frame_sizes(SLOWER * sample_rate)[0])
-    emphasis = np.abs(np.fft.rfft([1, -PRE_EMPHASIS], n_fft)) ** 2
-    return mel_filters(sample_rate, n_fft, BANDS, LOW_HERTZ) / emphasis[:, None].astype(np.float32)
+    emphasis = np.abs(np.fft.rfft([1, -PRE_EMPHASIS], n_fft))[:, None] ** 2
+    return (mel_filters(sample_rate, n_fft, BANDS, LOW_HERTZ) / emphasis).astype(np.float32)
 
 
 def loudness(powers: Floats, root: float = ROOT) -> Floats:

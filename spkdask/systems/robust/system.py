@@ -16,30 +16,30 @@ from spkdask.systems.robust.denoiser import HIDDEN, denoise, learn_denoiser
 from spkdask.systems.robust.nuisance import Nuisance, discriminants, learn_nuisance
 from spkdask.systems.robust.pooling import cell_moments, pool, residual_vectors, unit
 from spkdask.systems.robust.spectra import FRAMES_PER_SECOND, band_powers, clearance
-from spkdask.systems.robust.views import VIEWS, Speech, View, speech_weights
+from spkdask.systems.robust.views import VIEWS, View, speech_weights
 
 LAYER_NAMES = [f"denoiser_{depth}" for depth in range(len(HIDDEN) + 1)]
 PIECE_FRAMES = 5 * FRAMES_PER_SECOND  # of speech: about as much as a test has
+MOMENT_RECORDINGS = 600
 MOST_TRAINING_VALUES = 60_000_000
-DICTIONARY_RECORDINGS = 400
-MOMENT_RECORDINGS = 1000
 
 
 class Robust(System):
     """Lasso codes of denoised spectra, pooled by atom and compared along noise-proof directions."""
 
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
     learn_seconds: ClassVar[float] = 3000
-    train_seconds: ClassVar[float] = 10_800
+    train_seconds: ClassVar[float] = 7200
     enrols_copies: ClassVar[bool] = False
 
     augment: Annotated[int, Stage.SCORING, Field(ge=0, le=6)] = 3
     by_gender: Annotated[bool, Stage.SCORING] = True
     denoise: Annotated[bool, Stage.CODES] = True
-    atoms: Annotated[int, Stage.CODES, Field(ge=2, le=256)] = 64
-    penalty: Annotated[float, Stage.CODES, Field(gt=0, le=0.5)] = 0.22
+    atoms: Annotated[int, Stage.BACKGROUND, Field(ge=2, le=256)] = 64
+    penalty: Annotated[float, Stage.BACKGROUND, Field(gt=0, le=0.5)] = 0.22
+    warp: Annotated[float, Stage.BACKGROUND, Field(ge=0, le=0.3)] = 0.08
     within_rank: Annotated[int, Stage.BACKGROUND, Field(ge=0, le=1000)] = 300
-    between_rank: Annotated[int, Stage.BACKGROUND, Field(ge=0, le=1000)] = 70
+    between_rank: Annotated[int, Stage.BACKGROUND, Field(ge=0, le=1000)] = 140
     without: Annotated[Literal["plain", "equalised", "coarse"] | None, Stage.ENROLMENT] = None
     quiet_db: Annotated[float, Stage.SCORING] = 20.0
 
@@ -49,31 +49,31 @@ class Robust(System):
         return {"powers": band_powers(samples, sample_rate=self.sample_rate)}
 
     def learn(self, background: Sequence[Utterance]) -> Arrays:
-        rng = random_stream(self.seed, "robust dictionaries")
-        learned: Arrays = {}
-        if self.denoise and any(utterance.copy for utterance in background):
-            layers = learn_denoiser(_with_originals(background), rng)
-            learned |= dict(zip(LAYER_NAMES, layers, strict=True))
-        sample = rng.permutation(len(background))[:DICTIONARY_RECORDINGS]
-        speech = [_speech(background[at].arrays, learned) for at in sample]
-        for view in VIEWS:
-            learned |= view.learn(speech, atoms=self.atoms, penalty=self.penalty, rng=rng)
-        return learned
+        if not (self.denoise and any(utterance.copy for utterance in background)):
+            return {}
+        layers = learn_denoiser(_with_originals(background), random_stream(self.seed, "denoiser"))
+        return dict(zip(LAYER_NAMES, layers, strict=True))
 
     def encode(self, features: Arrays, dictionary: Arrays) -> Arrays:
-        speech = _speech(features, dictionary)
-        codes = {"weights": speech.weights, "clearance": np.array([clearance(speech.heard)])}
-        for view in VIEWS:
-            codes |= view.encode(speech, dictionary, penalty=self.penalty)
-        return codes
+        """Each view's cepstra. Sparse codes come later, on the claim's gender's dictionaries."""
+        heard = denoised = features["powers"]
+        if LAYER_NAMES[0] in dictionary:
+            denoised = denoise(heard, [dictionary[name] for name in LAYER_NAMES])
+        weights = speech_weights(denoised)
+        return {"weights": weights, "clearance": np.array([clearance(heard)])} | {
+            view.name: view.describe(denoised if view.denoised else heard, weights)
+            for view in VIEWS
+        }
 
     def train(self, background: Sequence[Utterance]) -> Arrays:
+        utterances = [each.arrays for each in background]
         state: Arrays = {}
         for view in VIEWS:
             rng = random_stream(self.seed, "robust background", view.name)
-            sample = rng.permutation(len(background))[:MOMENT_RECORDINGS]
+            state |= view.learn(utterances, atoms=self.atoms, penalty=self.penalty, rng=rng)
+            sample = rng.permutation(len(utterances))[:MOMENT_RECORDINGS]
             state[view.key("means")], state[view.key("deviations")] = cell_moments(
-                (view.decode(background[at].arrays) for at in sample), n_atoms=self.atoms
+                view.code(utterances[at], state, penalty=self.penalty) for at in sample
             )
             nuisance = learn_nuisance(
                 *self._training_vectors(view, background, state, rng),
@@ -85,14 +85,12 @@ class Robust(System):
         return state
 
     def enrol(self, utterances: Sequence[Utterance], state: Arrays) -> Arrays:
-        # Noisy copies teach the denoiser and the nuisance directions. In a model they only blur.
-        recordings = [utterance.arrays for utterance in utterances if not utterance.copy]
         parts = []
         for view in self._views:
             total, weight = np.zeros_like(state[view.key("origin")]), 0.0
-            for codes in recordings:
-                vectors = self._vectors(view, codes, state, _pieces(codes))
-                trust = float(codes["weights"].sum() / len(vectors)) ** 0.5
+            for each in utterances:
+                vectors = self._vectors(view, each.arrays, state, _pieces(each.arrays))
+                trust = float(each.arrays["weights"].sum() / len(vectors)) ** 0.5
                 total += trust * vectors.sum(axis=0)
                 weight += trust * len(vectors)
             nuisance = Nuisance(*(state[view.key(name)] for name in Nuisance._fields))
@@ -116,28 +114,39 @@ class Robust(System):
     def _views(self) -> list[View]:
         return [view for view in VIEWS if view.name != self.without]
 
-    def _vectors(self, view: View, codes: Arrays, state: Arrays, pieces: int) -> Floats:
-        sums = pool(view.decode(codes), n_atoms=self.atoms, pieces=pieces)
+    def _vectors(self, view: View, utterance: Arrays, state: Arrays, pieces: int) -> Floats:
+        sums = pool(view.code(utterance, state, penalty=self.penalty), pieces=pieces)
         return residual_vectors(sums, state[view.key("means")], state[view.key("deviations")])
 
     def _training_vectors(
         self, view: View, background: Sequence[Utterance], state: Arrays, rng: np.random.Generator
     ) -> tuple[Floats, Array]:
-        """A vector for each piece of speech, and its speaker, for as many speakers as fit."""
-        voices = [list(own) for _, own in groupby(background, lambda each: each.speaker)]
-
-        def labelled() -> Iterator[tuple[Floats, int]]:
-            for speaker in rng.permutation(len(voices)):
-                for each in voices[speaker]:
-                    for vector in self._vectors(view, each.arrays, state, _pieces(each.arrays)):
-                        yield vector, speaker
-
+        """A vector for each piece of speech, and its voice's number, for as many as fit."""
         size = state[view.key("means")].size
-        rows = min(sum(_pieces(each.arrays) for each in background), MOST_TRAINING_VALUES // size)
-        vectors, speakers = np.empty((rows, size), np.float32), np.empty(rows, int)
-        for row, pair in zip(range(rows), labelled(), strict=False):
-            vectors[row], speakers[row] = pair
-        return vectors, speakers
+        vectors = np.empty((MOST_TRAINING_VALUES // size, size), np.float32)
+        voices: list[int] = []
+        labelled = (
+            (voice, vector)
+            for voice, utterances in enumerate(self._voices(view, background, rng))
+            for each in utterances
+            for vector in self._vectors(view, each, state, _pieces(each))
+        )
+        for row, (voice, vector) in zip(vectors, labelled, strict=False):
+            row[:] = vector
+            voices.append(voice)
+        return vectors[: len(voices)], np.array(voices)
+
+    def _voices(
+        self, view: View, background: Sequence[Utterance], rng: np.random.Generator
+    ) -> Iterator[list[Arrays]]:
+        """Each speaker's utterances, then the first of them in two voices that nobody has."""
+        speakers = [list(own) for _, own in groupby(background, lambda each: each.speaker)]
+        for at in rng.permutation(len(speakers)):
+            utterances = [each.arrays for each in speakers[at]]
+            yield utterances
+            first = utterances[: 1 + self.augment]
+            for factor in (1 - self.warp, 1 + self.warp) if self.warp else ():
+                yield [view.warped(each, factor, sample_rate=self.sample_rate) for each in first]
 
 
 def _with_originals(background: Sequence[Utterance]) -> list[tuple[Floats, Floats]]:
@@ -150,12 +159,5 @@ def _with_originals(background: Sequence[Utterance]) -> list[tuple[Floats, Float
     return pairs
 
 
-def _speech(features: Arrays, dictionary: Arrays) -> Speech:
-    heard = denoised = features["powers"]
-    if LAYER_NAMES[0] in dictionary:
-        denoised = denoise(heard, [dictionary[name] for name in LAYER_NAMES])
-    return Speech(heard, denoised, speech_weights(denoised))
-
-
-def _pieces(codes: Arrays) -> int:
-    return max(1, round(np.count_nonzero(codes["weights"]) / PIECE_FRAMES))
+def _pieces(utterance: Arrays) -> int:
+    return max(1, round(np.count_nonzero(utterance["weights"]) / PIECE_FRAMES))

@@ -7,7 +7,7 @@ different errors, so their sum is better than any of them.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache
 
 import numpy as np
 
@@ -15,9 +15,8 @@ from spkdask.arrays import Array, Arrays, Floats
 from spkdask.frontend.mfcc import cosine_transform
 from spkdask.jit import kernel
 from spkdask.sparse import lasso, learn_dictionary
-from spkdask.systems.codes import CODE_ARRAYS, pack_codes
 from spkdask.systems.robust.pooling import Coded, unit
-from spkdask.systems.robust.spectra import BANDS, loudness, sigmoid
+from spkdask.systems.robust.spectra import BANDS, band_centres, loudness, sigmoid
 
 HALF_WEIGHT_DB, WEIGHT_SLOPE_DB = -20, 3  # against the mean energy
 LEAST_WEIGHT = 0.1
@@ -25,14 +24,6 @@ DELTAS, DOUBLE_DELTAS = 16, 12
 EMPTY_BAND = np.float32(1e-5)  # of the mean power: equalising must not raise a stop band
 LEARNING_FRAMES = 30_000
 LEARNING_ROUNDS = 6
-
-
-class Speech(NamedTuple):
-    """Band powers (frames, BANDS) before and after denoising, and how much each frame counts."""
-
-    heard: Floats
-    denoised: Floats
-    weights: Floats
 
 
 def speech_weights(powers: Floats) -> Floats:
@@ -45,7 +36,7 @@ def speech_weights(powers: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class View:
-    """Its arrays, in codes and in the state, have names that begin with its own."""
+    """An utterance holds its cepstra under its name. Its arrays in the state begin with that."""
 
     name: str
     denoised: bool
@@ -58,23 +49,28 @@ class View:
     def key(self, array: str) -> str:
         return f"{self.name}_{array}"
 
-    def describe(self, speech: Speech) -> Floats:
-        """Cepstra (frames, cepstra) of the loudness."""
-        powers = speech.denoised if self.denoised else speech.heard
-        shares = speech.weights / speech.weights.sum()
+    def describe(self, powers: Floats, weights: Floats) -> Floats:
+        """Cepstra (frames, cepstra) of the loudness of band powers (frames, BANDS)."""
+        shares = weights / weights.sum()
         spectrum = shares @ powers
         reference = spectrum + EMPTY_BAND * spectrum.mean() if self.equalised else spectrum.mean()
         cepstra = loudness(powers / reference, self.root) @ cosine_transform(BANDS, self.cepstra)
         return cepstra - shares @ cepstra if self.equalised else cepstra
 
+    def warped(self, utterance: Arrays, factor: float, *, sample_rate: int) -> Arrays:
+        """The utterance as if by a vocal tract `factor` times as long."""
+        warp = _cepstral_warp(self.cepstra, factor, sample_rate)
+        return utterance | {self.name: utterance[self.name] @ warp}
+
     def learn(
-        self, recordings: Sequence[Speech], *, atoms: int, penalty: float, rng: np.random.Generator
+        self, utterances: Sequence[Arrays], *, atoms: int, penalty: float, rng: np.random.Generator
     ) -> Arrays:
-        share = LEARNING_FRAMES / sum(speech.weights.sum() for speech in recordings)
+        """The dictionary, and the centre and scale that frames get before coding."""
+        share = LEARNING_FRAMES / sum(each["weights"].sum() for each in utterances)
         samples = []
-        for speech in recordings:
-            chosen = rng.random(len(speech.weights)) < share * speech.weights
-            samples.append(with_motion(self.describe(speech), np.flatnonzero(chosen)))
+        for each in utterances:
+            chosen = rng.random(len(each["weights"])) < share * each["weights"]
+            samples.append(with_motion(each[self.name], np.flatnonzero(chosen)))
         frames = np.concatenate(samples)
         centre, scale = frames.mean(axis=0), (frames.std(axis=0) + 1e-6) ** -self.whitening
         learned = learn_dictionary(
@@ -86,21 +82,14 @@ class View:
         )
         return {self.key("atoms"): learned, self.key("centre"): centre, self.key("scale"): scale}
 
-    def encode(self, speech: Speech, dictionary: Arrays, *, penalty: float) -> Arrays:
-        """Every frame's cepstra, and the lasso codes of the frames that have weight."""
-        atoms, centre, scale = (dictionary[self.key(name)] for name in ("atoms", "centre", "scale"))
-        cepstra = self.describe(speech)
-        frames = with_motion(cepstra, np.flatnonzero(speech.weights))
+    def code(self, utterance: Arrays, state: Arrays, *, penalty: float) -> Coded:
+        """The lasso codes of the frames that have weight."""
+        atoms, centre, scale = (state[self.key(name)] for name in ("atoms", "centre", "scale"))
+        chosen = np.flatnonzero(utterance["weights"])
+        frames = with_motion(utterance[self.name], chosen)
         # At unit length, one penalty gives loud and quiet frames about as many atoms.
         codes = lasso(unit((frames - centre) * scale), atoms, penalty=penalty)
-        arrays = {"cepstra": cepstra} | pack_codes(codes)
-        return {self.key(name): array for name, array in arrays.items()}
-
-    def decode(self, arrays: Arrays) -> Coded:
-        chosen = np.flatnonzero(arrays["weights"])
-        frames = with_motion(arrays[self.key("cepstra")], chosen)
-        codes = (arrays[self.key(name)] for name in CODE_ARRAYS)
-        return Coded(frames, arrays["weights"][chosen], *codes)
+        return Coded(frames, utterance["weights"][chosen], codes)
 
 
 VIEWS = (
@@ -108,6 +97,14 @@ VIEWS = (
     View("equalised", denoised=True, equalised=True, root=5, cepstra=18, whitening=1),
     View("coarse", denoised=False, equalised=True, root=8, cepstra=12, whitening=1),
 )
+
+
+@cache
+def _cepstral_warp(cepstra: int, factor: float, sample_rate: int) -> Floats:
+    """The matrix that divides every frequency in a spectrum by `factor`, acting on its cepstra."""
+    hertz, cosines = band_centres(sample_rate), cosine_transform(BANDS, cepstra)
+    moved = [np.interp(factor * hertz, hertz, cosine) for cosine in cosines.T]
+    return np.array(moved, np.float32) @ cosines
 
 
 @kernel
