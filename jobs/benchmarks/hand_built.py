@@ -88,7 +88,7 @@ def warp(tracks):
         windows = np.lib.stride_tricks.sliding_window_view(tracks, size, axis=1)
         for track, window, out in zip(tracks, windows, ranks, strict=True):
             out[half:-half] = (window < track[half:-half, None]).sum(axis=1, dtype=np.int16)
-    return scipy.special.ndtri((np.arange(size) + 0.5) / size).astype("f")[ranks.T]
+    return scipy.special.ndtri((np.arange(size) + 0.5) / size).astype("f")[ranks.T.copy()]
 
 
 def features(samples):
@@ -96,7 +96,7 @@ def features(samples):
     energies = np.einsum("ij,ij->i", frames, frames) + np.float32(1e-10)
     decibels = 10 * np.log10(energies)
     floor, loud = np.quantile(decibels, [0.05, 0.98])
-    speech = decibels >= max(floor + 0.4 * (loud - floor), loud - 28)
+    speech = decibels >= max(floor + 0.35 * (loud - floor), loud - 28)
     power = np.abs(scipy.fft.rfft(frames * np.hamming(WINDOW).astype("f"), N_FFT)) ** 2
     mel, bark = ((power @ filters).T + np.float32(1e-10) for filters in filterbanks())
     floor = np.float32(1e-6 * energies.max() / WINDOW)
@@ -155,7 +155,7 @@ def enrol(cepstra, paths, ubms, atoms):
     for frames in raw:
         energies = np.einsum("ij,ij->i", frames, frames) + np.float32(1e-10)
         floor, loud = np.quantile(energies, [0.05, 0.98])
-        speech = energies >= max(floor**0.6 * loud**0.4, loud * 10**-2.8)
+        speech = energies >= max(floor**0.65 * loud**0.35, loud * 10**-2.8)
         model["atbc"] += tuned_sum(frames[speech] / np.sqrt(energies[speech, None]), atoms)
         model["frames"] += speech.sum()
     for name, ubm in ubms.items():
@@ -170,7 +170,9 @@ def enrol(cepstra, paths, ubms, atoms):
 
 def learn_speaker_atoms(frames):
     options = {"lambda1": 1, "iter": 100, "batchsize": 512, "numThreads": 1, "verbose": False}
-    atoms = spams.trainDL(np.array(frames).T, K=256, mode=spams.spams_wrap.SPARSITY, **options)
+    atoms = spams.trainDL(
+        np.array(frames.T, order="F"), K=256, mode=spams.spams_wrap.SPARSITY, **options
+    )
     return atoms / np.linalg.norm(atoms, axis=0)
 
 

@@ -192,8 +192,8 @@ class _FFmpegSound(Sound):
             import av
         except ImportError:
             raise InputError(
-                f"{path}: m4a, AAC, WebM and shorten-coded SPHERE need an extra; "
-                "run: pip install 'spkdask[av]'"
+                f"{path}: m4a, AAC, WebM and shorten-coded SPHERE need PyAV; "
+                "install the extra spkdask[av]"
             ) from None
         self.path = path
         try:

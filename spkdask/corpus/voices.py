@@ -30,6 +30,7 @@ FRICATIVES = np.array([3500, 2600, 1700])
 SPEAKER_SPREAD = {"tract": 0.045, "formant": 0.03, "phone": 0.045, "pitch": 0.13, "other": 0.2}
 SESSION_SPREAD = {"tract": 0.015, "formant": 0.016, "phone": 0.025, "pitch": 0.06, "other": 0.1}
 
+LOUDNESS_SECONDS = 0.03
 STEPS_PER_SECOND = 200
 GLIDE = 0.22
 """The share of the way to its target that each control moves in a step."""
@@ -157,6 +158,7 @@ def _articulate(
     controls[VOICING] = controls[FRICATION] = 0
     step = max(1, rate // STEPS_PER_SECOND)
     phone, phase, jitter, hiss1, hiss2 = 0, 0.0, 1.0, 0.0, 0.0
+    power = 1.0  # of the tract's output, which is evened out: formants that meet would boom
     for first in range(0, len(out), step):
         while phone < len(ends) - 1 and ends[phone] * rate <= first:
             phone += 1
@@ -173,14 +175,15 @@ def _articulate(
                 phase, jitter = phase - 1, 1 + 0.01 * noise
             opened = phase / open_share  # the flow is t² − t³; the lips radiate its derivative
             pulse = opened * (2 - 3 * opened) if opened < 1 else 0.0
-            sound = controls[VOICING] * (pulse + breath * noise)
+            sound = pulse + breath * noise
             for at in range(resonators):
                 sound = (
                     taps[at, 0] * sound + taps[at, 1] * memory[at, 0] + taps[at, 2] * memory[at, 1]
                 )
                 memory[at, 1], memory[at, 0] = memory[at, 0], sound
             hiss1, hiss2 = controls[FRICATION] * noise + hiss_b * hiss1 + hiss_c * hiss2, hiss1
-            out[now] = sound + 0.05 * hiss1
+            power += (sound * sound - power) / (LOUDNESS_SECONDS * rate)
+            out[now] = controls[VOICING] * sound / math.sqrt(power) + 0.04 * hiss1
 
 
 @kernel

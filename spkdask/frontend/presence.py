@@ -15,7 +15,7 @@ from spkdask.frontend.level import without_offset
 from spkdask.frontend.speech import speech_frames
 
 MIN_SPEECH_SECONDS = 0.75
-MIN_VOICED_SECONDS = 0.2
+MIN_VOICED_SECONDS = 0.35
 MIN_VOICED_SHARE = 0.08  # of the frames that the energy detector keeps
 
 WINDOW_SECONDS = 0.05

@@ -13,7 +13,7 @@ MIN_SPEECH_FRAMES = 25
 SILENCE_ENERGY = 1e-8  # −80 dB of full scale: about three steps of 16-bit audio
 DEAD_AIR_DB = 75  # frames this far under the loudest are padding, not the recording's own noise
 DYNAMIC_RANGE_DB = 28
-RISE_OVER_FLOOR = 0.4
+RISE_OVER_FLOOR = 0.35
 
 
 def speech_frames(energies: Floats, *, detector: Detector = "energy") -> Array | None:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections import Counter
-from contextlib import suppress
 from importlib.metadata import version
 
 import numpy as np
@@ -23,7 +22,7 @@ from spkdask.pipeline.speech_stages import plan_utterances
 from spkdask.pipeline.workers import Workers
 from spkdask.store import DamagedBatchError, RunFolder
 from spkdask.store.batches import discard_batch
-from spkdask.store.catalog import Catalog, has_catalog, read_catalog, write_catalog
+from spkdask.store.catalog import Catalog, catalogued_batches, write_catalog
 from spkdask.store.cleaning import record_planned
 from spkdask.store.folder import FORMAT_VERSION
 from spkdask.store.results import finish_replacing, whole_results, write_results
@@ -60,7 +59,8 @@ def _attempt(inputs: Inputs, folder: RunFolder, workers: Workers, keep: bool) ->
     plan_utterances(plan, list(recipes.values()), inputs.roster.tests, inputs.conditions)
     stages = {label: ScoringStage(plan, recipes[label], inputs) for label in recipes}
     key = _results_key(inputs, [stage.key for stage in stages.values()])
-    if not plan.tasks and (batches := _catalogued_batches(plan, key)):
+    batches = [] if plan.tasks else catalogued_batches(folder, key)
+    if batches and plan.batches.issubset(batches):  # every item is where the catalog says
         earlier = whole_results(folder)
         if earlier is not None and earlier.attrs["key"] == key:
             record_planned(folder, batches)
@@ -83,15 +83,6 @@ def _attempt(inputs: Inputs, folder: RunFolder, workers: Workers, keep: bool) ->
     if keep:
         write_results(folder, results)
     return results
-
-
-def _catalogued_batches(plan: Plan, key: str) -> list[str]:
-    """Empty unless the catalog is readable, and names the batches in which the items now are."""
-    with suppress(RunError):
-        if has_catalog(plan.folder, key):
-            batches = read_catalog(plan.folder, key).batches
-            return batches if plan.batches.issubset(batches) else []
-    return []
 
 
 def _results_key(inputs: Inputs, system_keys: list[str]) -> str:

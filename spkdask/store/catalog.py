@@ -56,20 +56,19 @@ class Catalog(BaseModel):
 
 
 def write_catalog(folder: RunFolder, key: str, catalog: Catalog) -> None:
-    folder.write_bytes(catalog_name(key), catalog.model_dump_json().encode())
+    folder.write_record(catalog_name(key), catalog.model_dump(mode="json"))
 
 
 def read_catalog(folder: RunFolder, key: str) -> Catalog:
-    try:
-        return Catalog.model_validate_json(folder.files.cat_file(folder.path(catalog_name(key))))
-    except (FileNotFoundError, ValueError):
-        folder.remove(catalog_name(key))
-        raise RunError(f"{folder.url}: its catalog is lost; run the job again") from None
+    if (record := folder.read_record(catalog_name(key))) is None:
+        raise RunError(f"{folder.url}: its catalog is lost; run the job again")
+    return Catalog.model_validate(record)
 
 
 def catalog_name(key: str) -> str:
     return f"{CATALOGS}/{key}.json"
 
 
-def has_catalog(folder: RunFolder, key: str) -> bool:
-    return folder.files.exists(folder.path(catalog_name(key)))
+def catalogued_batches(folder: RunFolder, key: str) -> list[str]:
+    """Empty if there is no sound catalog under `key`."""
+    return (folder.read_record(catalog_name(key)) or {}).get("batches", [])
