@@ -16,13 +16,13 @@ from spkdask.systems.robust.spectra import (
 )
 
 CONTEXT = np.array([-4, -1, 0, 1, 4])
-HIDDEN = (160, 128)
+HIDDEN = (128, 128)
 STRETCH_FRAMES = 20 * FRAMES_PER_SECOND  # the noise is measured afresh at least this often
 LOG_FLOOR = np.float32(1e-4)  # of the mean power
 
 BATCH_FRAMES = 512
-FEWEST_STEPS, MOST_STEPS = 200, 5000
-PASSES = 5
+FEWEST_STEPS, MOST_STEPS = 200, 6000
+PASSES = 6
 LEARNING_RATE = 2e-3
 
 
@@ -31,9 +31,11 @@ def denoise(powers: Floats, layers: network.Layers) -> Floats:
     cleaned = np.empty_like(powers)
     for stretch in _stretches(len(powers)):
         rise, setting = _measure(powers[stretch])
-        frames = np.arange(len(rise))
-        inputs = _inputs(rise, frames, np.broadcast_to(setting, (len(frames), len(setting))))
-        gains = sigmoid(network.activations(inputs, layers)[-1])
+        inputs = _in_context(rise, np.arange(len(rise)))
+        # The setting is the same for every frame, so its product is made once, as a bias.
+        for_rise, for_setting, bias = np.split(layers[0], [inputs.shape[1], -1])
+        first = np.vstack([for_rise, setting @ for_setting + bias])
+        gains = sigmoid(network.activations(inputs, [first, *layers[1:]])[-1])
         cleaned[stretch] = powers[stretch] * np.maximum(gains, 1e-3) ** ROOT
     return cleaned
 
@@ -61,7 +63,8 @@ def learn_denoiser(
     steps = int(np.clip(PASSES * len(owners) // BATCH_FRAMES, FEWEST_STEPS, MOST_STEPS))
     for step in range(steps):
         frames = rng.integers(len(owners), size=BATCH_FRAMES)
-        values = network.activations(_inputs(rise, frames, settings[owners[frames]]), layers)
+        inputs = np.hstack([_in_context(rise, frames), settings[owners[frames]]])
+        values = network.activations(inputs, layers)
         gains = sigmoid(values[-1])
         estimate = gains * heard[frames]
         slopes = (estimate - wanted[frames]) * estimate * (1 - gains)  # of half the squared error
@@ -80,7 +83,7 @@ def _level(powers: Floats) -> np.float32:
 
 
 def _measure(powers: Floats) -> tuple[Floats, Floats]:
-    """Each frame's log rise over the noise, and the stretch's noise spectrum and headroom.
+    """Each frame's log rise over the noise, and the setting: each band's noise and headroom.
 
     A band's noise is its 20th percentile. The constants bring each input to about unit range.
     """
@@ -90,6 +93,5 @@ def _measure(powers: Floats) -> tuple[Floats, Floats]:
     return 0.5 * (logs - noise), np.concatenate([0.3 * noise + 1, loud - noise - 1.5])
 
 
-def _inputs(rise: Floats, frames: Array, settings: Floats) -> Floats:
-    around = rise.take(frames[:, None] + CONTEXT, axis=0, mode="clip")
-    return np.hstack([around.reshape(len(frames), -1), settings])
+def _in_context(rise: Floats, frames: Array) -> Floats:
+    return rise.take(frames[:, None] + CONTEXT, axis=0, mode="clip").reshape(len(frames), -1)

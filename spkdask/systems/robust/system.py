@@ -27,7 +27,7 @@ MOST_TRAINING_VALUES = 60_000_000
 class Robust(System):
     """Lasso codes of denoised spectra, pooled by atom and compared along noise-proof directions."""
 
-    version: ClassVar[int] = 4
+    version: ClassVar[int] = 5
     learn_seconds: ClassVar[float] = 3000
     train_seconds: ClassVar[float] = 7200
     enrols_copies: ClassVar[bool] = False
@@ -37,8 +37,8 @@ class Robust(System):
     denoise: Annotated[bool, Stage.CODES] = True
     atoms: Annotated[int, Stage.BACKGROUND, Field(ge=2, le=256)] = 64
     penalty: Annotated[float, Stage.BACKGROUND, Field(gt=0, le=0.5)] = 0.22
-    warp: Annotated[float, Stage.BACKGROUND, Field(ge=0, le=0.3)] = 0.08
-    within_rank: Annotated[int, Stage.BACKGROUND, Field(ge=0, le=1000)] = 300
+    warp: Annotated[float, Stage.BACKGROUND, Field(ge=0, le=0.3)] = 0.12
+    within_rank: Annotated[int, Stage.BACKGROUND, Field(ge=0, le=1000)] = 400
     between_rank: Annotated[int, Stage.BACKGROUND, Field(ge=0, le=1000)] = 140
     without: Annotated[Literal["plain", "equalised", "coarse"] | None, Stage.ENROLMENT] = None
     quiet_db: Annotated[float, Stage.SCORING] = 20.0
