@@ -46,6 +46,7 @@ app.add_typer(corpus.app, name="corpus")
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that batch jobs are withdrawn
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="spkdask")
     except (InputError, RunError, OSError) as error:

@@ -68,7 +68,7 @@ def open_list(path: str, *, max_lines: int) -> Iterator[TextIO]:
             yield text
     except UnicodeError:
         raise InputError(
-            f"{path}: is not UTF-8 text; save it as UTF-8 (in Excel, as 'CSV UTF-8')"
+            f"{path}: is not UTF-8 text; save it as UTF-8 (from Excel, as 'CSV UTF-8')"
         ) from None
 
 

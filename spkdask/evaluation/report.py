@@ -13,6 +13,7 @@ import fsspec
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from spkdask.errors import InputError
 from spkdask.evaluation.comparison import comparison_tables
 from spkdask.evaluation.conditions import conditions, titled
 from spkdask.evaluation.evaluator import METRICS
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_SPEAKERS = 500
+OUR_MARK = b'<meta name="generator" content="spkdask">'
 
 
 def write_report(
@@ -38,7 +40,7 @@ def write_report(
     dictionaries: Mapping[str, ArrayLike] | None = None,
     pooled: xr.DataArray | None = None,
 ) -> None:
-    """Write the page to a path or an fsspec URL.
+    """Write the page to a path or an fsspec URL. It replaces an earlier report, and nothing else.
 
     `dictionaries` maps a title to atoms (atoms, dimensions). `pooled` holds one trial's codes
     (speaker, atom), the claimed speaker first, and has a `title` attribute.
@@ -47,6 +49,11 @@ def write_report(
 
     from spkdask.evaluation import plots
 
+    filesystem, location = fsspec.url_to_fs(os.fspath(path))
+    if filesystem.exists(location) and not (
+        filesystem.isfile(location) and OUR_MARK in filesystem.head(location, 1000)
+    ):
+        raise InputError(f"{path}: exists and is not a report; move it, or write to another file")
     codes = [
         _image(plots.atoms(atoms, title=titled(results, title)))
         for title, atoms in (dictionaries or {}).items()
@@ -72,7 +79,6 @@ def write_report(
         codes=codes,
         measured=_measured(results) if "target" in results.coords else None,
     )
-    filesystem, location = fsspec.url_to_fs(os.fspath(path))
     filesystem.pipe_file(location, page.encode())
 
 

@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from spkdask.corpus.paths import open_bytes, parent, resolve_path
+from spkdask.corpus.lists import open_list
+from spkdask.corpus.paths import parent, resolve_path
 from spkdask.errors import InputError
 from spkdask.job.schema import Job, Settings
 from spkdask.systems import System
@@ -25,7 +26,7 @@ Tables = dict[str, Any]
 Schema = TypeVar("Schema", bound=BaseModel)
 
 MAX_SYSTEMS = 1000
-MAX_BYTES = 1 << 20
+MAX_LINES = 100_000
 
 
 def load_job(source: JobSource, overrides: Sequence[str] = ()) -> Job:
@@ -58,18 +59,13 @@ def load_job(source: JobSource, overrides: Sequence[str] = ()) -> Job:
 
 
 def read_toml(path: str) -> Tables:
-    with open_bytes(path) as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path}: is over 1 MB, too large for settings; name the TOML file")
     try:
-        return tomllib.loads(content.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+        with open_list(path, max_lines=MAX_LINES) as text:
+            return tomllib.loads(text.read())
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{path}: is not valid TOML: {error}. Put text in straight quotes, write paths with / "
-            "and numbers with a decimal point, and start comments with #"
+            f"{path}: is not valid TOML: {error}. Use straight quotes and plain spaces, / in "
+            "paths and a point in numbers, and start comments with #"
         ) from None
 
 

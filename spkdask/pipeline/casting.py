@@ -73,7 +73,7 @@ class Roster:
         self._seed = seed
         self.clips: dict[str, list[Clip]] = {"background": [], "enrol": [], "test": []}
         self._sets: dict[str, str] = {}
-        self._genders: dict[str, str] = {}
+        self._genders: dict[Clip, str] = {}
         enrolment = defaultdict(list)
         names = [*Clip._fields[:-1], "audio_key", "role", "gender", "model", "set"]
         table = corpus.utterances[names].astype(object)
@@ -84,7 +84,7 @@ class Roster:
             elif role == "background":
                 self._sets[clip.id] = part
             if role != "test":
-                self._genders[clip.speaker] = gender
+                self._genders[clip] = gender
         self._enrolled = {name: self._voice(name, clips) for name, clips in enrolment.items()}
         self.claims = {name: self._enrolled[name] for name in corpus.trials["model"].cat.categories}
         tests = {clip.id: clip for clip in self.clips["test"]}
@@ -158,7 +158,7 @@ class Roster:
         return self._ranked(self._voice(name, clips) for name, clips in by_speaker.items())
 
     def _voice(self, name: str, clips: Sequence[Clip]) -> Voice:
-        return Voice(name, clips[0].speaker or name, self._genders[clips[0].speaker], clips)
+        return Voice(name, clips[0].speaker or name, self._genders[clips[0]], clips)
 
     def _ranked(self, voices: Iterable[Voice]) -> list[Voice]:
         return sorted(voices, key=lambda voice: digest(self._seed, voice.speaker))

@@ -18,6 +18,7 @@ from spkdask.systems.codes import pack_codes
 
 ATOMS_PER_SAMPLE = 171 / 160
 LEARNING_FRAMES = 100_000
+ROUNDS = 3  # more leave the held-out objective, and the error rates, where they are
 BLOCK_FRAMES = 16_384
 
 
@@ -49,7 +50,12 @@ class Atbc(System):
         window = frame_sizes(self.sample_rate)[0]
         start = sines_and_cosines(self.atoms or round(window * ATOMS_PER_SAMPLE), window)
         atoms = learn_dictionary(  # eq. 3
-            frames, n_atoms=len(start), penalty=self.penalty, seed=self.seed, start=start
+            frames,
+            n_atoms=len(start),
+            penalty=self.penalty,
+            seed=self.seed,
+            start=start,
+            rounds=ROUNDS,
         )
         return {"atoms": atoms}
 

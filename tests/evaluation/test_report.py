@@ -107,3 +107,14 @@ def test_eer_is_plotted_with_its_interval_from_clean_to_the_lowest_snr():
     assert street.lines[1].get_ydata() == pytest.approx(100 * results.eer.values[1, 1])
     bars = np.array(street.collections[1].get_segments())
     assert bars[:, 1, 1] == pytest.approx(100 * results.eer_high.values[1, 1])
+
+
+def test_a_report_replaces_an_earlier_one_but_no_other_file(tmp_path):
+    trials = make_trials(list("abcd"))
+    results, path = make_results(trials, make_scores(trials, [2, 1])), tmp_path / "page.html"
+    write_report(results, path)
+    write_report(results, path)
+    path.write_text("my notes")
+    with pytest.raises(InputError, match="is not a report"):
+        write_report(results, path)
+    assert path.read_text() == "my notes"
