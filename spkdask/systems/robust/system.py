@@ -30,7 +30,7 @@ class Robust(System):
     version: ClassVar[int] = 5
     learn_seconds: ClassVar[float] = 3000
     train_seconds: ClassVar[float] = 7200
-    enrols_copies: ClassVar[bool] = False
+    enrols_copies: ClassVar[bool] = False  # in a model they cost more in quiet than they gain
 
     augment: Annotated[int, Stage.SCORING, Field(ge=0, le=6)] = 3
     by_gender: Annotated[bool, Stage.SCORING] = True
