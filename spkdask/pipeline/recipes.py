@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import dropwhile
 from types import CodeType, FunctionType
 
 from spkdask.conditions import CLEAN, Clip, Condition
@@ -16,11 +17,7 @@ class Recipes:
         self.system, self.cast = system, cast
         self.training_conditions: list[Condition] = [CLEAN, *cast.copies]
         self.enrolment_conditions = self.training_conditions[: 1 + system.enrolment_copies]
-        lineage = [kind for kind in type(system).__mro__ if issubclass(kind, System)]
-        owner = next(at for at, kind in enumerate(lineage) if "features" in vars(kind))
-        self._code = [_identity(kind) for kind in lineage]
-        # Systems that inherit one `features` method share its output.
-        self._features = digest(self._code[owner:], system.options(Stage.FEATURES))
+        self._methods = {stage: method_key(system, stage) for stage in Stage}
 
     @cached_property
     def dictionary(self) -> str | None:
@@ -28,13 +25,13 @@ class Recipes:
             return None
         conditions = [condition.key for condition in self.training_conditions]
         speech = _clip_keys(self.cast.learning_sample)
-        return shelf_name("dictionary", self._method(Stage.CODES), conditions, speech)
+        return shelf_name("dictionary", self._methods[Stage.CODES], conditions, speech)
 
     def utterances(self, condition: Condition) -> str:
         """Codes, for a system that has a dictionary, and otherwise features."""
         if self.dictionary:
             return shelf_name("codes", self.dictionary, condition.key)
-        return shelf_name("features", self._features, condition.key)
+        return shelf_name("features", self._methods[Stage.FEATURES], condition.key)
 
     @cached_property
     def training_shelves(self) -> list[str]:
@@ -45,16 +42,16 @@ class Recipes:
             return None
         speech = _clip_keys(pool.training_sample), _clip_keys(pool.training)
         return shelf_name(
-            "background", self._method(Stage.BACKGROUND), self.training_shelves, speech
+            "background", self._methods[Stage.BACKGROUND], self.training_shelves, speech
         )
 
     def models(self, pool: Pool) -> str:
         inputs = self.training_shelves, self.background(pool)
-        return shelf_name("models", self._method(Stage.ENROLMENT), inputs)
+        return shelf_name("models", self._methods[Stage.ENROLMENT], inputs)
 
     def spreads(self, pool: Pool) -> str:
         parts = _voice_keys(pool.rivals), _clip_keys(pool.impostors)
-        return shelf_name("spreads", self._method(Stage.SCORING), self.models(pool), parts)
+        return shelf_name("spreads", self._methods[Stage.SCORING], self.models(pool), parts)
 
     def panel(self, pool: Pool) -> str:
         """The key of all that a score depends on, besides its test and its claim."""
@@ -62,10 +59,15 @@ class Recipes:
 
     @cached_property
     def scores(self) -> str:
-        return shelf_name("scores", self._method(Stage.SCORING))
+        return shelf_name("scores", self._methods[Stage.SCORING])
 
-    def _method(self, stage: Stage) -> str:
-        return digest(self._code, self.system.options(stage))
+
+def method_key(system: System, stage: Stage) -> str:
+    """Stands for the code and the options of a stage."""
+    lineage = [kind for kind in type(system).__mro__ if issubclass(kind, System)]
+    if stage is Stage.FEATURES:  # systems that inherit one `features` method share its output
+        lineage = list(dropwhile(lambda kind: "features" not in vars(kind), lineage))
+    return digest([_identity(kind) for kind in lineage], system.options(stage))
 
 
 def _clip_keys(clips: Iterable[Clip]) -> Sequence[object]:

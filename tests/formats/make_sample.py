@@ -1,0 +1,61 @@
+"""Write a sample of the current formats: `python -m tests.formats.make_sample NEW.zip`."""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import spkdask
+from spkdask.corpus import synthesize
+
+SYSTEMS = {
+    "maxpool": {"atoms": 16},
+    "atbc": {"atoms": 24, "penalty": 0.3},
+    "gmm-mfcc": {"components": 4, "norm": "s"},
+}
+
+
+def observe(folder):
+    """What a user can get from the sample."""
+    run = spkdask.open_run(folder / "run")
+    speaker, segment = run.results.speaker.values[0], run.results.segment.values[0]
+    return {
+        "scores": run.results.score.values.ravel().tolist(),
+        "eers": run.results.eer.values.ravel().tolist(),
+        "features": [abs(run.features("maxpool", noise="white", snr=5)).sum().values.item()],
+        "codes": [abs(run.codes("atbc")).sum().values.item()],
+        "atoms": run.dictionary("maxpool").values[0, 0].tolist(),
+        "trials": [run.trial(system, speaker, segment).score for system in SYSTEMS],
+        "llrs": [
+            spkdask.Verifier(folder / s).verify("ann", folder / "call.wav").llr for s in SYSTEMS
+        ],
+    }
+
+
+def main(target):
+    with tempfile.TemporaryDirectory() as scratch:
+        voices, sample = Path(scratch, "voices"), Path(scratch, "sample")
+        seconds = {"enrol_seconds": 2, "test_seconds": 1.5, "background_seconds": 1}
+        synthesize(voices, speakers=3, background_speakers=3, tests=3, seed=1, **seconds)
+        (voices / "all.txt").write_text(
+            "".join(
+                f"spk000{a} spk000{b}-test000 {int(a == b)}\n" for a in range(3) for b in range(3)
+            )
+        )
+        job = {
+            "corpus": {"manifest": voices / "corpus.csv", "trials": voices / "all.txt"},
+            "noise": {"snr": [5], "sources": {"white": "white"}},
+            "systems": SYSTEMS,
+        }
+        spkdask.run(job, sample / "run", workers=1)
+        shutil.copy(next(voices.rglob("spk0000-test000.wav")), sample / "call.wav")
+        for system in SYSTEMS:
+            model = spkdask.export(sample / "run", system, sample / system)
+            spkdask.Verifier(model).enrol("ann", next(voices.rglob("spk0000-enrol000.wav")))
+        (sample / "observed.json").write_text(json.dumps(observe(sample)))
+        shutil.make_archive(target.removesuffix(".zip"), "zip", sample)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
