@@ -59,6 +59,7 @@ def test_an_opened_trial_has_the_score_in_the_results(run, system):
         (lambda run: run.features("atbc"), "use codes"),
         (lambda run: run.features("maxpool", noise="white", snr=3), "white at 10"),
         (lambda run: run.dictionary("gmm-mfcc"), "no dictionary"),
+        (lambda run: run.dictionary("robust", name="nope", gender="m"), "plain_atoms"),
         (lambda run: run.trial("atbc", "spk0000", "nope"), "no segment 'nope'"),
     ],
 )

@@ -96,11 +96,19 @@ class Run:
             for name, shape in stored.shapes.items()
         }
 
-    def dictionary(self, system: str) -> xr.DataArray:
-        """Atoms (atom, feature), or (model, atom, feature) where each speaker has a dictionary."""
-        panel = next(iter(self.entries(system).panels.values()))
-        if (shared := load_state(self.folder, panel.state).get("atoms")) is not None:
-            return xr.DataArray(shared, dims=("atom", "feature"), name="atoms")
+    def dictionary(
+        self, system: str, *, name: str | None = None, gender: str | None = None
+    ) -> xr.DataArray:
+        """Atoms (atom, feature), or (model, atom, feature) where each speaker has a dictionary.
+
+        A system with several, like `robust`, gives its first unless `name` or `gender` is stated.
+        """
+        panels = self.entries(system).panels
+        require_known("gender", [gender := gender or next(iter(panels))], panels)
+        state = load_state(self.folder, panels[gender].state)
+        if shared := [key for key in state if key.endswith("atoms")]:
+            require_known("dictionary", [name := name or shared[0]], shared)
+            return xr.DataArray(state[name], dims=("atom", "feature"), name=name)
         models = self._models(system)
         if "atoms" not in models.shapes:
             raise InputError(f"{system}: has no dictionary")
