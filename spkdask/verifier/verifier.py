@@ -24,6 +24,7 @@ Audio = str | os.PathLike[str] | Array
 """A path or URL, or a NumPy array (samples,) or (samples, channels) with its `sample_rate`."""
 
 ENROLLED = ""  # no background speaker has this name, so none is left out of a cohort for it
+SHORT_SECONDS = 5
 GENDERS = {"f": "f", "female": "f", "m": "m", "male": "m"}
 
 
@@ -64,7 +65,9 @@ class Verifier:
         given: list = list(audio) if isinstance(audio, list | tuple) else [audio]
         if not given:
             raise InputError(f"{speaker}: give at least one recording")
-        recordings = [self._recording(each, sample_rate, channel) for each in given]
+        heard = [self._samples(each, sample_rate, channel) for each in given]
+        self._require_speech(given, heard)
+        recordings = [self._recording(samples) for samples in heard]
         stated = GENDERS[gender.lower()] if gender else None
         self._speakers.add(speaker, recordings, self._make_model, gender=stated, replace=replace)
 
@@ -131,12 +134,20 @@ class Verifier:
         arrays = self._describe(samples)
         return arrays, "" if arrays else "too little speech"
 
-    def _recording(self, audio: Audio, rate: int | None, channel: int | None) -> Recording:
-        system, samples = self.system, self._samples(audio, rate, channel)
-        clean, reason = self._test(samples)
-        if clean is None:
-            name = audio if isinstance(audio, str | os.PathLike) else "the audio array"
-            raise InputError(f"{name}: {reason}; enrol without it. Nothing was changed")
+    def _require_speech(self, given: list[Audio], heard: list[Floats]) -> None:
+        """A word or two is too little to judge, so short recordings need only one that passes."""
+        rate = self.system.sample_rate
+        reasons = [missing_speech(samples, sample_rate=rate) for samples in heard]
+        if problems := [
+            f"{audio if isinstance(audio, str | os.PathLike) else 'an audio array'}: {reason}; "
+            "enrol with other audio. Nothing was changed"
+            for audio, samples, reason in zip(given, heard, reasons, strict=True)
+            if reason and (all(reasons) or len(samples) >= SHORT_SECONDS * rate)
+        ]:
+            raise InputError(*problems)
+
+    def _recording(self, samples: Floats) -> Recording:
+        system, clean = self.system, self._describe(samples)
         babble = self._exported.babble
         add_noise = partial(
             noisy_copy, seed=system.seed, babble=babble, sample_rate=system.sample_rate

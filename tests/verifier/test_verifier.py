@@ -72,8 +72,17 @@ def test_nothing_but_speech_is_accepted_even_when_any_score_would_be(model, path
         assert decision.llr is None
         assert verifier.identify(audio, sample_rate=rate, cost=anything).speaker is None
         with pytest.raises(InputError, match="Nothing was changed"):
-            verifier.enrol("bob", [speech, audio], sample_rate=rate)
+            verifier.enrol("bob", audio, sample_rate=rate)
+    with pytest.raises(InputError, match="no voice"):
+        verifier.enrol("bob", [speech, np.tile(hiss, 2)], sample_rate=rate)
     assert list(verifier.speakers()) == ["ann"]
+
+
+def test_scraps_among_good_recordings_do_not_stop_an_enrolment(model, paths):
+    speech, rate = soundfile.read(paths["spk0000", "enrol"][0])
+    verifier = Verifier(model)
+    verifier.enrol("ann", [speech, speech[8000:12000], np.zeros(100)], sample_rate=rate)
+    assert verifier.verify("ann", speech, sample_rate=rate)
 
 
 def test_identify_names_the_enrolled_and_turns_strangers_away(model, paths):
