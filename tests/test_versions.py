@@ -73,8 +73,9 @@ def outputs_of(kind):
     for _ in range(system.rounds):
         trained = system.update(state | trained, system.accumulate(coded, state | trained))
     state |= trained
-    models = [Model(u.speaker, panel.enrol(system, [[u]], state)) for u in coded if not u.copy]
-    scores = system.score(coded[0].arrays, models, state, models)
+    voices = [Utterance(str(n), panel.describe(system, syllables(n), state)) for n in range(6, 10)]
+    models = [Model(voice.speaker, panel.enrol(system, [[voice]], state)) for voice in voices]
+    scores = system.score(voices[0].arrays, models, state, models)
     outputs = {
         Stage.FEATURES: (outline(heard[0].arrays), COMPUTED),
         Stage.CODES: (outline(coded[0].arrays), LEARNED),

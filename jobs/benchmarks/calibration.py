@@ -11,7 +11,6 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 import spkdask
 from spkdask.evaluation import select_speakers
@@ -60,7 +59,7 @@ def main(out: str, system: str) -> None:
     speakers = sorted(run.results.claimed.values, key=digest)
     halves = speakers[::2], speakers[1::2]
     for fitted, tried in (halves, halves[::-1]):
-        with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+        with tempfile.TemporaryDirectory() as folder:
             model = Path(folder, "model")
             spkdask.export(out, system, model, false_accept_rate=0.01, speakers=fitted)
             try_on(run, enrolled(run, model, tried), tried)

@@ -1,10 +1,7 @@
 """What surrounds every task: a check that the worker is fit for the job, and one BLAS thread."""
 
 import pickle
-import threading
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,6 +9,7 @@ import spkdask
 from spkdask.corpus.paths import exists
 from spkdask.errors import InputError
 from spkdask.store import RunFolder
+from spkdask.threads import one_blas_thread
 
 
 class Site(NamedTuple):
@@ -49,7 +47,7 @@ def obstacles(site: Site) -> list[str]:
 def perform(site: Site, call: bytes, *inputs: Any) -> Any:
     """`call` comes pickled, so that neither the scheduler nor an unfit worker has to load it."""
     _require_fit(site)
-    with _one_blas_thread():
+    with one_blas_thread():
         return pickle.loads(call)(site.folder, *inputs)
 
 
@@ -60,37 +58,3 @@ def _require_fit(site: Site) -> None:
         from distributed import get_worker
 
         raise InputError(*(f"the worker {get_worker().address} {obstacle}" for obstacle in found))
-
-
-class _OneBlasThread:
-    """The limit is for the whole process: the first task in sets it, and the last out lifts it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._tasks = 0
-        self._limit: Any = None
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._tasks:
-                self._limit = _thread_pools().limit(limits=1)
-            self._tasks += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._tasks -= 1
-                if not self._tasks:
-                    self._limit.restore_original_limits()
-
-
-@cache
-def _thread_pools() -> Any:
-    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-_one_blas_thread = _OneBlasThread()

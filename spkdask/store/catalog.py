@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from spkdask.conditions import Clip, Noise, Noisy
+from spkdask.conditions import CLEAN, Clean, Clip, Noise, Noisy
 from spkdask.errors import RunError
 from spkdask.store.batches import Ref
 from spkdask.store.folder import RunFolder
@@ -53,6 +53,11 @@ class Catalog(BaseModel):
     clips: dict[str, list[Clip]]
     """By role."""
     batches: list[str]
+
+    @property
+    def conditions(self) -> list[Clean | Noisy]:
+        """In the order of each system's `shelves`."""
+        return [CLEAN, *self.noisy]
 
 
 def write_catalog(folder: RunFolder, key: str, catalog: Catalog) -> None:

@@ -133,6 +133,10 @@ class System(BaseModel):
     ) -> Array:
         """One raw score per model, higher for the same speaker, whatever the other models are."""
 
+    def setting(self, test: Arrays) -> str:
+        """A name for tests whose scores run differently. A verifier calibrates each kind apart."""
+        return ""
+
     @property
     def enrolment_copies(self) -> int:
         return self.augment if self.enrols_copies else 0

@@ -33,7 +33,8 @@ class Exported:
     """Background recordings, to find the panel that suits a new voice."""
     babble: Floats
     """Background speech, for the noisy copies that some systems enrol with."""
-    thresholds: Thresholds
+    thresholds: dict[str, Thresholds]
+    """For all tests under "", and for each `System.setting` that the run had enough of."""
 
 
 def write_exported(exported: Exported, folder: Path) -> None:
@@ -68,7 +69,7 @@ def write_exported(exported: Exported, folder: Path) -> None:
             }
             for gender, panel in exported.panels.items()
         },
-        "thresholds": exported.thresholds.model_dump(),
+        "thresholds": {name: each.model_dump() for name, each in exported.thresholds.items()},
     }
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
@@ -120,5 +121,5 @@ def _assemble(folder: Path, settings: dict[str, Any], items: list[Arrays]) -> Ex
         panels=panels,
         probes=[items[at] for at in settings["probes"]],
         babble=items[settings["babble"]]["samples"],
-        thresholds=Thresholds.model_validate(settings["thresholds"]),
+        thresholds={name: Thresholds(**each) for name, each in settings["thresholds"].items()},
     )

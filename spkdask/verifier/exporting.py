@@ -2,20 +2,23 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from spkdask.arrays import Arrays
+from spkdask.arrays import Array, Arrays
 from spkdask.corpus.paths import Location
-from spkdask.errors import InputError
+from spkdask.errors import InputError, RunError
 from spkdask.evaluation import Cost, select_speakers
 from spkdask.evaluation.conditions import conditions
 from spkdask.evaluation.results import cost_of
 from spkdask.explore import Run, open_run
-from spkdask.store.batches import list_shelf, read_items
+from spkdask.store.batches import Ref, list_shelf, read_batch, read_items
 from spkdask.store.panels import load_panel, load_state
+from spkdask.systems import System
 from spkdask.verifier.decision import Thresholds, operating_point
 from spkdask.verifier.exported import Exported, write_exported
 
@@ -66,15 +69,48 @@ def export(
         babble=babble.track(method.sample_rate)
         if method.enrolment_copies
         else np.empty(0, np.float32),
-        thresholds=_thresholds(results, cost_of(results) if point is None else point),
+        thresholds=_thresholds(run, results, cost_of(results) if point is None else point),
     )
     write_exported(exported, folder)
     return folder
 
 
-def _thresholds(results: xr.Dataset, point: Cost | float) -> Thresholds:
-    scores = [condition.of(results.score).values[0] for condition in conditions(results)]
-    return Thresholds.fit(np.array(scores), results.target.values, point)
+def _thresholds(run: Run, results: xr.Dataset, point: Cost | float) -> dict[str, Thresholds]:
+    """`results` has one system, and some or all of the run's trials."""
+    scores = np.array([each.of(results.score).values[0] for each in conditions(results)])
+    target = results.target.values
+    fitted = {"": Thresholds.fit(scores, target, point)}
+    settings = _settings(run, results.system.item(), results.segment.values)
+    for name in sorted(set(settings.ravel()) - {""}):
+        if (settings == name).any(axis=0).mean() >= 0.5:  # most trials, in some condition
+            with suppress(InputError):  # no better than chance there: all tests' fit will serve
+                fitted[name] = Thresholds.fit(
+                    np.where(settings == name, scores, np.nan), target, point
+                )
+    return fitted
+
+
+def _settings(run: Run, system: str, segments: Array) -> Array:
+    """The `System.setting` of each trial's test: (conditions, trials)."""
+    method, shelves = run.system(system), run.entries(system).shelves
+    if type(method).setting is System.setting:
+        return np.full((1, 1), "")
+    test_of, ids = pd.factorize(segments)
+    clips = {clip.id: clip for clip in run.catalog.clips["test"]}
+    settings = np.full((len(shelves), len(ids)), "", object)
+    for row, shelf, condition in zip(settings, shelves, run.catalog.conditions, strict=True):
+        stored = list_shelf(run.folder, shelf)
+        keys = [condition.item(clips[name]) for name in ids]
+        if not stored.keys() >= set(keys):
+            raise RunError(f"{run.folder.url}: lacks some tests' features; run the job again")
+        refs = [stored[key] for key in keys]
+        found = {
+            Ref(batch, position): method.setting(arrays) if arrays else ""
+            for batch in {ref.batch for ref in refs}
+            for position, arrays in read_batch(run.folder, batch).items()
+        }
+        row[:] = [found[ref] for ref in refs]
+    return settings[:, test_of]
 
 
 def _probes(run: Run, system: str) -> list[Arrays]:

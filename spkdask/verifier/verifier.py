@@ -16,6 +16,7 @@ from spkdask.frontend.augment import noisy_copy
 from spkdask.frontend.presence import missing_speech
 from spkdask.systems import Model, Utterance, panel
 from spkdask.systems.codes import CODE_ARRAYS
+from spkdask.threads import one_blas_thread
 from spkdask.verifier.decision import Decision, Identification, operating_point
 from spkdask.verifier.exported import read_exported
 from spkdask.verifier.speakers import Enrolled, Recording, Speakers
@@ -44,6 +45,7 @@ class Verifier:
         """Who is enrolled, with each one's `recordings`, `seconds` and `cohort`."""
         return self._speakers.summary()
 
+    @one_blas_thread()
     def enrol(
         self,
         speaker: str,
@@ -75,6 +77,7 @@ class Verifier:
         """Erase a speaker's model and features."""
         self._speakers.remove(speaker)
 
+    @one_blas_thread()
     def verify(
         self,
         speaker: str,
@@ -86,13 +89,15 @@ class Verifier:
         false_accept_rate: float | None = None,
     ) -> Decision:
         """Decide whether `audio` is `speaker`, by default at the exported operating point."""
-        threshold, point = self._exported.thresholds.at(operating_point(cost, false_accept_rate))
+        point = operating_point(cost, false_accept_rate)
         claims = self._speakers.models(speaker)
         test, reason = self._test(self._samples(audio, sample_rate, channel))
         if test is None:
-            return Decision(speaker, False, None, None, threshold, point, reason)
-        return self._decide(test, claims, threshold, point)[0]
+            threshold, described = self._exported.thresholds[""].at(point)
+            return Decision(speaker, False, None, None, threshold, described, reason)
+        return self._decide(test, claims, point)[0]
 
+    @one_blas_thread()
     def identify(
         self,
         audio: Audio,
@@ -106,16 +111,16 @@ class Verifier:
 
         A stranger gets a chance with each speaker, so the threshold rises by their number's log.
         """
-        threshold, point = self._exported.thresholds.at(operating_point(cost, false_accept_rate))
+        point = operating_point(cost, false_accept_rate)
         claims = self._speakers.models()
         test, reason = self._test(self._samples(audio, sample_rate, channel))
         if test is None or not claims:
             return Identification(None, [], reason)
-        ranking = self._decide(test, claims, threshold + math.log(len(claims)), point)
+        ranking = self._decide(test, claims, point)
         return Identification(ranking[0].speaker if ranking[0] else None, ranking)
 
     def __repr__(self) -> str:
-        point = self._exported.thresholds.at(None)[1]
+        point = self._exported.thresholds[""].at(None)[1]
         return f"<Verifier: {self._exported.kind} at {point}, {len(self.speakers())} enrolled>"
 
     def _samples(self, audio: Audio, rate: int | None, channel: int | None) -> Floats:
@@ -179,16 +184,20 @@ class Verifier:
         return float(np.mean(scores[len(scores) // 2 :]))
 
     def _decide(
-        self, test: Arrays, claims: dict[str, Enrolled], threshold: float, point: str
+        self, test: Arrays, claims: dict[str, Enrolled], point: Cost | float | None
     ) -> list[Decision]:
+        fitted = self._exported.thresholds
+        thresholds = fitted.get(self.system.setting(test), fitted[""])
+        threshold, described = thresholds.at(point)
+        threshold += math.log(len(claims))
         decisions = []
         for cohort in {claim.cohort for claim in claims.values()}:
             names = [name for name, claim in claims.items() if claim.cohort == cohort]
             models = [Model(ENROLLED, claims[name].arrays) for name in names]
             scores = self._exported.panels[cohort].score(test, models)
-            llrs = self._exported.thresholds.calibration(scores)
+            llrs = thresholds.calibration(scores)
             decisions += [
-                Decision(name, llr >= threshold, llr, score, threshold, point)
+                Decision(name, llr >= threshold, llr, score, threshold, described)
                 for name, llr, score in zip(names, llrs.tolist(), scores.tolist(), strict=True)
             ]
         return sorted(decisions, key=lambda decision: (-(decision.llr or 0), decision.speaker))

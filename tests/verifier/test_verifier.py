@@ -141,3 +141,29 @@ def test_the_commands_exit_0_to_accept_1_to_reject_and_2_for_bad_input(
     assert unknown.returncode == 2
     assert "enrol them first" in unknown.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_robust_meets_its_false_accept_rate_in_quiet_and_in_noise_alike(
+    finished_run, paths, tmp_path
+):
+    run = spkdask.open_run(finished_run)
+    verifier = Verifier(
+        spkdask.export(finished_run, "robust", tmp_path / "m", false_accept_rate=0.2)
+    )
+    verifier.enrol("ann", paths["spk0000", "enrol"])
+    impostors = run.results.score.sel(system="robust")[..., ~run.results.target]
+    thresholds = set()
+    for noise_name, snr, scores in [
+        (None, np.inf, impostors[0, 0]),
+        ("white", 10, impostors[:, 1:]),
+    ]:
+        one, other = (
+            verifier.verify(
+                "ann", run.audio(test, noise=noise_name, snr=snr).values, sample_rate=8000
+            )
+            for test in ("spk0000-test000", "spk0002-test000")
+        )
+        llrs = one.llr + (scores - one.score) * (one.llr - other.llr) / (one.score - other.score)
+        assert (llrs >= one.threshold).mean() == pytest.approx(0.2, abs=0.04)
+        thresholds.add(one.threshold)
+    assert len(thresholds) == 2

@@ -105,10 +105,13 @@ class Robust(System):
             for view in self._views
         ]
         vector = np.concatenate(offsets)
+        setting = self.setting(test)
+        return np.array([model.arrays[setting] @ vector for model in models])
+
+    def setting(self, test: Arrays) -> str:
         # Microphones cause most errors in quiet. In noise, the directions they share with
         # speakers are too much of what is left to give up.
-        setting = "quiet" if test["clearance"][0] >= self.quiet_db else "noisy"
-        return np.array([model.arrays[setting] @ vector for model in models])
+        return "quiet" if test["clearance"][0] >= self.quiet_db else "noisy"
 
     @property
     def _views(self) -> list[View]:
