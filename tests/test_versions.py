@@ -61,7 +61,7 @@ def outputs_of_noise():
 
 @cache
 def outputs_of(kind):
-    system = system_class(kind)()
+    system = system_class(kind)(**({"components": 8} if kind.startswith("gmm") else {}))
     heard = [
         Utterance(str(speaker), system.features(noisy_copy(x, copy) if copy else x), copy)
         for speaker, x in enumerate(map(syllables, range(6)))

@@ -1,6 +1,7 @@
 """Wall time and peak memory of a command, and of the processes that it starts."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import tempfile
@@ -23,6 +24,7 @@ class Usage(NamedTuple):
 def measure(*words: object) -> Usage:
     """Run a command to its end. Memory is resident size, sampled twenty times a second."""
     own = child = 0
+    os.sync()  # or this command would pay for writing out the last one's files
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = psutil.Popen(list(map(str, words)), stdout=output, stderr=errors, text=True)

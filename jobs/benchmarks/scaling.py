@@ -18,6 +18,7 @@ from processes import SPKDASK, Usage, measure
 
 import spkdask
 from spkdask.corpus import synthesize
+from spkdask.pipeline.clusters import local_client
 
 SYSTEMS = "[systems.maxpool]\n[systems.atbc]\n[systems.gmm-mfcc]\n[systems.gmm-plp]\n"
 NOISE = """[noise]
@@ -82,13 +83,9 @@ def time_run(job: Path, shape: str, workers: int) -> Timing:
 
 def task_rate(count: int = 2000) -> float:
     """Empty tasks a second, submitted one by one as the driver does."""
-    from distributed import wait
-
-    from spkdask.pipeline.clusters import local_client
-
     with local_client(2) as client:
         start = time.perf_counter()
-        wait([client.submit(abs, number) for number in range(count)])
+        client.gather([client.submit(abs, number) for number in range(count)])
         return count / (time.perf_counter() - start)
 
 

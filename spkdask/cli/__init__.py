@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when called, so `--help` is instant."""
 
+import gc
 import signal
 import sys
 import traceback
@@ -55,3 +56,5 @@ def main() -> None:
     except Exception:
         traceback.print_exc()
         sys.exit(FAILED)
+    finally:
+        gc.freeze()  # or Python spends half a second collecting the libraries' objects as it exits

@@ -27,6 +27,8 @@ BYTES_PER_WORKER = 1_500_000_000
 
 LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",  # diagnostics that nobody reads here
+    "distributed.admin.system-monitor.interval": "5s",
     "distributed.admin.large-graph-warning-threshold": "1GB",
     # Dask's default returns each temporary array to the kernel, to be faulted in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 27,
