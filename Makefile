@@ -26,8 +26,9 @@ bench: $(VENV)/.installed-bench  ## Ratios to the peers, on the real speech in M
 	$(BIN)/python jobs/benchmarks/kernels.py $(MANIFEST)
 	$(BIN)/python jobs/benchmarks/baselines.py $(MANIFEST)
 	$(BIN)/python jobs/benchmarks/whole_job.py $(MANIFEST)
+	$(BIN)/python jobs/benchmarks/wide.py runs/wide
 
-scaling: $(VENV)/.installed  ## Writes about 30 GB under runs/scaling
+scaling: $(VENV)/.installed  ## Writes up to 25 GB under runs/scaling
 	$(BIN)/python jobs/benchmarks/scaling.py runs/scaling
 
 $(BIN)/python:

@@ -10,7 +10,6 @@ import json
 import sys
 import warnings
 import zlib
-from functools import cache
 from pathlib import Path
 
 import librosa
@@ -49,7 +48,6 @@ def active_level(samples):
     return 10 ** (np.interp(-15.9, -margins, levels) / 20)
 
 
-@cache
 def filterbanks():
     mel = librosa.filters.mel(sr=RATE, n_fft=N_FFT, n_mels=BANDS, fmin=100).T
     hertz = np.fft.rfftfreq(N_FFT, 1 / RATE)
@@ -61,6 +59,9 @@ def filterbanks():
     squared = (2 * np.pi * 600 * np.sinh(centres / 6)) ** 2
     bark *= (squared + 56.8e6) * squared**2 / ((squared + 6.3e6) ** 2 * (squared + 0.38e9))
     return (mel * emphasis).astype("f"), (bark * (distance >= -1.3) * (distance <= 2.5)).astype("f")
+
+
+FILTERBANKS = filterbanks()
 
 
 def plp(bands, order):
@@ -98,7 +99,7 @@ def features(samples):
     floor, loud = np.quantile(decibels, [0.05, 0.98])
     speech = decibels >= max(floor + 0.35 * (loud - floor), loud - 28)
     power = np.abs(scipy.fft.rfft(frames * np.hamming(WINDOW).astype("f"), N_FFT)) ** 2
-    mel, bark = ((power @ filters).T + np.float32(1e-10) for filters in filterbanks())
+    mel, bark = ((power @ filters).T + np.float32(1e-10) for filters in FILTERBANKS)
     floor = np.float32(1e-6 * energies.max() / WINDOW)
     found = {"atbc": frames[speech] / np.sqrt(energies[speech, None])}
     for name, statics in zip(

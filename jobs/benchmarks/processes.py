@@ -1,10 +1,12 @@
 """Wall time and peak memory of a command, and of the processes that it starts."""
 
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from typing import NamedTuple
 
@@ -22,23 +24,33 @@ class Usage(NamedTuple):
 
 
 def measure(*words: object) -> Usage:
-    """Run a command to its end. Memory is resident size, sampled twenty times a second."""
-    own = child = 0
+    """Run a command to its end. Memory is resident size, sampled four times a second."""
+    peaks, ended = [0, 0], threading.Event()
     os.sync()  # or this command would pay for writing out the last one's files
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
-        process = psutil.Popen(list(map(str, words)), stdout=output, stderr=errors, text=True)
-        children, looked = [], start
-        while process.poll() is None:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                if time.perf_counter() - looked > 1:  # finding children is what costs
-                    children, looked = process.children(recursive=True), time.perf_counter()
-                own = max(own, process.memory_info().rss)
-                child = max([child, *(each.memory_info().rss for each in children)])
-            time.sleep(0.05)
+        process = subprocess.Popen(list(map(str, words)), stdout=output, stderr=errors, text=True)
+        watcher = threading.Thread(target=_watch, args=(process, peaks, ended))
+        watcher.start()
+        process.wait()
         seconds = time.perf_counter() - start
+        ended.set()
+        watcher.join()
         output.seek(0)
         errors.seek(0)
-        if process.returncode > 1:  # 1 is a rejection by `verify`
+        if process.returncode:
             raise subprocess.SubprocessError(errors.read())
-        return Usage(seconds, own / 1e6, child / 1e6, output.read())
+        return Usage(seconds, peaks[0] / 1e6, peaks[1] / 1e6, output.read())
+
+
+def _watch(process: subprocess.Popen, peaks: list[int], ended: threading.Event) -> None:
+    """Seldom, since with two workers every moment spent here is taken from them."""
+    own, children = psutil.Process(process.pid), []
+    for turn in itertools.count():
+        if ended.wait(0.25 if turn else 0.05):
+            return
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if turn % 8 == 0:
+                children = own.children(recursive=True)
+            peaks[0] = max(peaks[0], own.memory_info().rss)
+            peaks[1] = max([peaks[1], *(child.memory_info().rss for child in children)])

@@ -1,6 +1,6 @@
 """Time jobs of the papers' shapes, and one ten times the size, on a LocalCluster.
 
-    python jobs/benchmarks/scaling.py FOLDER [--shapes NAME ...]
+    python jobs/benchmarks/scaling.py FOLDER [--shapes NAME ...] [--repeats N]
 
 Voices are generated into FOLDER. Each run has the papers' two systems and their two baselines,
 and starts from an empty store. It prints Markdown and draws FOLDER/scaling.png.
@@ -118,7 +118,7 @@ def plot(timings: list[Timing], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def main(folder: Path, shapes: list[str]) -> None:
+def main(folder: Path, shapes: list[str], repeats: int) -> None:
     print("| Shape | Speakers | Trials | Workers | Tasks | First run (s) | Again (s) ", end="")
     print("| Worker (MB) | Client (MB) |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
@@ -126,8 +126,9 @@ def main(folder: Path, shapes: list[str]) -> None:
     for name in shapes:
         shape = SHAPES[name]
         job = prepare(folder / name, shape)
-        for workers in shape.workers:
-            timings.append(run := time_run(job, name, workers))
+        turns = [[time_run(job, name, count) for count in shape.workers] for _ in range(repeats)]
+        for workers, runs in zip(shape.workers, zip(*turns, strict=True), strict=True):
+            timings.append(run := sorted(runs, key=lambda run: run.first.seconds)[repeats // 2])
             cells = [
                 name,
                 f"{shape.speakers:,}",
@@ -151,5 +152,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--repeats", type=int, default=1, help="report the median of so many")
     arguments = parser.parse_args()
-    main(arguments.folder, arguments.shapes)
+    main(arguments.folder, arguments.shapes, arguments.repeats)

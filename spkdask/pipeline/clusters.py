@@ -1,5 +1,6 @@
 """The three ways to get a Dask client. Nothing listens beyond loopback unless the user asks."""
 
+import gc
 import inspect
 import logging
 from collections.abc import Iterator
@@ -58,6 +59,8 @@ def local_client(workers: int | None = None) -> Iterator["Client"]:
         _own_cluster(LocalCluster, arguments, size) as client,
     ):
         yield client
+        # Otherwise each worker spends half a second collecting its libraries' objects as it exits.
+        client.run(gc.freeze, on_error="ignore")
 
 
 @contextmanager
