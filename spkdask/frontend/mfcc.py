@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import scipy.fft
 
-from spkdask.arrays import Floats
+from spkdask.arrays import Array, Floats
 from spkdask.frontend.framing import fft_size, frame_sizes, power_spectra
 
 # About 60 dB under the loud frames, at the level that systems analyse at. What lies below that is
@@ -25,10 +25,11 @@ def mfcc(
     """Cepstra c0 to c`n_cepstra` of the natural log of mel band powers: (frames, n_cepstra + 1)."""
     n_fft = fft_size(frame_sizes(sample_rate)[0])
     filters = mel_filters(sample_rate, n_fft, n_bands, low_hertz)
+    filters = np.multiply(filters, emphasis(n_fft, pre_emphasis), dtype=np.float32)
     cosines = cosine_transform(n_bands, n_cepstra + 1)
     blocks = [
         np.log(power @ filters + POWER_FLOOR) @ cosines
-        for power in power_spectra(samples, sample_rate=sample_rate, pre_emphasis=pre_emphasis)
+        for power in power_spectra(samples, sample_rate=sample_rate)
     ]
     return np.concatenate([np.empty((0, n_cepstra + 1), np.float32), *blocks])
 
@@ -40,6 +41,12 @@ def mel_filters(sample_rate: int, n_fft: int, n_bands: int, low_hertz: float) ->
 
     filters = librosa.filters.mel(sr=sample_rate, n_fft=n_fft, n_mels=n_bands, fmin=low_hertz)
     return np.ascontiguousarray(filters.T)
+
+
+@cache
+def emphasis(n_fft: int, coefficient: float) -> Array:
+    """The power response (bins, 1) of the filter x[n] − coefficient · x[n − 1]."""
+    return np.abs(np.fft.rfft([1, -coefficient], n_fft))[:, None] ** 2
 
 
 @cache

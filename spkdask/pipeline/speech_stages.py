@@ -57,20 +57,21 @@ def plan_utterances(
             _plan_extraction(plan, lot, {shelf: makers[shelf] for shelf in wanted}, turn != _TESTS)
 
 
-# Training features wait for no dictionary, so they get tasks of their own to start the job with.
-_TRAINING_FEATURES, _TRAINING_CODES, _TESTS = range(3)
+# The first features wait for no dictionary, so that workers have something to start the job with.
+_FIRST, _TRAINING, _TESTS = range(3)
 
 
 def _needs(
     recipes: Recipes, tests: Sequence[Clip], conditions: Sequence[Condition]
 ) -> Iterator[tuple[int, Sequence[Clip], Sequence[Condition]]]:
-    turn = _TRAINING_CODES if recipes.dictionary else _TRAINING_FEATURES
+    first = _TRAINING if recipes.dictionary else _FIRST
     for pool in recipes.cast.pools.values():
         voices = [*pool.cohort, *pool.rivals, *pool.claims]
         enrolled = [clip for voice in voices for clip in voice.clips]
-        yield turn, pool.training_sample + pool.training, recipes.training_conditions
-        yield turn, enrolled, recipes.enrolment_conditions
-        yield turn, pool.impostors, [CLEAN]
+        yield first, pool.training_sample, recipes.training_conditions
+        yield _TRAINING, pool.training, recipes.training_conditions
+        yield _TRAINING, enrolled, recipes.enrolment_conditions
+        yield _TRAINING, pool.impostors, [CLEAN]
     yield _TESTS, tests, conditions
 
 

@@ -55,9 +55,8 @@ class GmmMfcc(CepstralSystem):
 
 
 class GmmPlp(GmmMfcc):
-    """GMM-UBM on Qi's 39 PLP features."""
+    """GMM-UBM on Qi's 39 PLP features, with log energy for c0: it holds up better in noise."""
 
     analysis: Literal["mfcc", "plp"] = "plp"
     cepstra: Cepstra = 12
-    energy: Literal["log", "c0"] = "c0"
     deltas: Deltas = 2

@@ -9,16 +9,21 @@ from spkdask.jit import kernel
 
 BLOCK_VALUES = 1 << 17  # log densities held at once: half a megabyte stays in cache
 VARIANCE_FLOOR = 0.01  # of the variance of all the frames
-SMALLEST_LOG_RATIO = np.float32(-40)  # smaller posteriors would make slow, denormal products
+NEGLIGIBLE_LOG_RATIO = np.float32(-9)  # a ten-thousandth of the best component's posterior
+SMALLEST_LOG_RATIO = np.float32(-40)  # keeps exponentials clear of slow, denormal numbers
+SUMMED_FRAMES = 4096  # in float32, before the sums go on in float64
 
 
 def statistics(frames: Floats, mixture: Arrays) -> Array:
     """The E-step: (components, 1 + 2d) sums of the posterior times [1, x, x²]."""
     totals = np.zeros(mixture["natural"].shape)
-    for moments, posteriors in _log_densities(frames, mixture):
-        _subtract_row_maxima(posteriors)
-        np.exp(posteriors, out=posteriors)
-        totals += posteriors.T @ (moments / posteriors.sum(axis=1, keepdims=True))
+    for first in range(0, len(frames), SUMMED_FRAMES):
+        part = np.zeros(totals.shape, np.float32)
+        for moments, log_densities in _log_densities(
+            frames[first : first + SUMMED_FRAMES], mixture
+        ):
+            _add_posteriors(moments, log_densities, part)
+        totals += part
     return totals
 
 
@@ -74,8 +79,8 @@ def log_likelihood_ratios(
     """
     top = min(top, len(mixture["weights"]))
     totals = np.zeros(len(speakers))
-    for first in range(0, len(frames), 4096):
-        block = frames[first : first + 4096]
+    for first in range(0, len(frames), SUMMED_FRAMES):
+        block = frames[first : first + SUMMED_FRAMES]
         best = [_best_components(scores, top) for _, scores in _log_densities(block, mixture)]
         components, log_densities = (np.hstack(part) for part in zip(*best, strict=True))
         log_posteriors = log_densities - np.logaddexp.reduce(log_densities, axis=0)
@@ -121,15 +126,26 @@ def _ordered_bits(bits: np.int32) -> np.int32:
 
 
 @kernel
-def _subtract_row_maxima(values: Floats) -> None:
-    bits = values.view(np.int32)
-    for t in range(len(values)):
+def _add_posteriors(moments: Floats, log_densities: Floats, totals: Floats) -> None:
+    """Add each frame's moments to the few components that have more than a trace of it."""
+    bits, columns = log_densities.view(np.int32), log_densities.shape[1]
+    likely, shares = np.empty(columns + 1, np.uint32), np.empty(columns, np.float32)
+    for t in range(len(moments)):
         highest = np.int32(-(2**31))
-        for k in range(values.shape[1]):
+        for k in range(columns):
             highest = max(highest, _ordered_bits(bits[t, k]))
         peak = np.int32(_ordered_bits(highest)).view(np.float32)
-        for k in range(values.shape[1]):
-            values[t, k] = max(values[t, k] - peak, SMALLEST_LOG_RATIO)
+        count, total = np.uint64(0), np.float32(0)
+        for k in range(columns):  # without a branch, which would be a guess each time
+            likely[count] = k
+            count += np.uint64(log_densities[t, k] - peak > NEGLIGIBLE_LOG_RATIO)
+        for at in range(count):
+            shares[at] = np.exp(log_densities[t, likely[at]] - peak)
+            total += shares[at]
+        for at in range(count):
+            component, posterior = likely[at], shares[at] / total
+            for i in range(moments.shape[1]):
+                totals[component, i] += posterior * moments[t, i]
 
 
 @kernel

@@ -21,21 +21,20 @@ def hiss(seconds, rate=8000):
 @pytest.mark.parametrize(("rate", "n_fft"), [(8000, 256), (16000, 512)])
 def test_mfcc_matches_librosa_across_blocks(rate, n_fft):
     samples, window = hiss(6, rate), rate // 50
-    emphasised = scipy.signal.lfilter([1, -0.97], 1, samples)
-    power = librosa.feature.melspectrogram(
-        y=np.pad(emphasised, (n_fft - window) // 2),  # librosa centres the window in the transform
-        sr=rate,
+    spectra = librosa.stft(
+        np.pad(samples, (n_fft - window) // 2),  # librosa centres the window in the transform
         n_fft=n_fft,
         win_length=window,
         hop_length=rate // 100,
         window=np.hamming(window),
         center=False,
-        n_mels=24,
-        fmin=100,
     )
+    response = scipy.signal.freqz([1, -0.97], worN=n_fft // 2 + 1, include_nyquist=True)[1]
+    emphasised = np.abs(spectra * response[:, None]) ** 2
+    power = librosa.feature.melspectrogram(S=emphasised, sr=rate, n_mels=24, fmin=100)
     expected = librosa.feature.mfcc(S=np.log(power), n_mfcc=17).T
     found = mfcc(samples, sample_rate=rate, n_bands=24, low_hertz=100)
-    np.testing.assert_allclose(found[1:], expected[1:], atol=2e-3)
+    np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
 def test_deltas_match_librosa():

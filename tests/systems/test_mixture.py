@@ -41,10 +41,10 @@ def test_a_round_of_em_over_chunks_matches_scikit_learn():
 
 def test_growing_finds_separate_clusters():
     rng = np.random.default_rng(0)
-    centres = np.array([[-9, -9], [0, 0], [12, 12]])
-    frames = (centres[rng.integers(3, size=3000)] + rng.standard_normal((3000, 2))).astype("f")
-    grown = mixture.grow(frames, components=3, rng=rng)
-    for _ in range(60):
+    centres = np.array([[-14], [-6], [6], [14]])
+    frames = (centres.repeat(800, axis=0) + rng.standard_normal((3200, 1))).astype("f")
+    grown = mixture.grow(rng.permutation(frames), components=4, rng=rng)
+    for _ in range(200):
         grown = mixture.maximise(mixture.statistics(frames, grown))
     np.testing.assert_allclose(np.sort(grown["means"], axis=0), centres, atol=0.2)
 

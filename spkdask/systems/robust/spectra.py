@@ -7,7 +7,7 @@ import numpy as np
 from spkdask.arrays import Array, Floats
 from spkdask.frontend.framing import fft_size, frame_sizes, power_spectra
 from spkdask.frontend.level import without_offset
-from spkdask.frontend.mfcc import mel_filters
+from spkdask.frontend.mfcc import emphasis, mel_filters
 from spkdask.frontend.speech import DEAD_AIR_DB
 
 SLOWER = 2  # than the other systems' frames: 40 ms every 20 ms
@@ -38,8 +38,8 @@ def _filters(sample_rate: int) -> Floats:
     """Mel filters that undo the pre-emphasis, whose only task is to keep the window's leakage
     from the strong low bands out of the weak high ones."""
     n_fft = fft_size(frame_sizes(SLOWER * sample_rate)[0])
-    emphasis = np.abs(np.fft.rfft([1, -PRE_EMPHASIS], n_fft))[:, None] ** 2
-    return (mel_filters(sample_rate, n_fft, BANDS, LOW_HERTZ) / emphasis).astype(np.float32)
+    filters = mel_filters(sample_rate, n_fft, BANDS, LOW_HERTZ)
+    return (filters / emphasis(n_fft, PRE_EMPHASIS)).astype(np.float32)
 
 
 def loudness(powers: Floats, root: float = ROOT) -> Floats:
