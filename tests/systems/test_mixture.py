@@ -4,7 +4,9 @@ import scipy.stats
 from scipy.special import logsumexp
 from sklearn.mixture import GaussianMixture
 
+from spkdask.corpus import read_audio
 from spkdask.systems import mixture
+from spkdask.systems.gmm import GmmMfcc
 
 
 def made_up(components, dimensions=7, count=900):
@@ -39,14 +41,21 @@ def test_a_round_of_em_over_chunks_matches_scikit_learn():
     np.testing.assert_allclose(found["variances"], expected.covariances_, atol=1e-3)
 
 
-def test_growing_finds_separate_clusters():
+def test_a_grown_mixture_fits_unseen_speech_as_well_as_scikit_learns(manifest):
+    paths = manifest.path[manifest.role == "background"]
+    each = [GmmMfcc().features(read_audio(path, sample_rate=8000))["frames"] for path in paths]
     rng = np.random.default_rng(0)
-    centres = np.array([[-14], [-6], [6], [14]])
-    frames = (centres.repeat(800, axis=0) + rng.standard_normal((3200, 1))).astype("f")
-    grown = mixture.grow(rng.permutation(frames), components=4, rng=rng)
-    for _ in range(200):
+    held_out, frames = np.split(rng.permutation(np.concatenate(each)), [2000])
+    grown = mixture.grow(frames, components=24, rng=rng)
+    for _ in range(5):
         grown = mixture.maximise(mixture.statistics(frames, grown))
-    np.testing.assert_allclose(np.sort(grown["means"], axis=0), centres, atol=0.2)
+    ours = logsumexp(log_densities(held_out, grown, grown["means"]), axis=1).mean()
+    one, theirs = (
+        GaussianMixture(size, covariance_type="diag", random_state=0).fit(frames).score(held_out)
+        for size in (1, 24)
+    )
+    assert len(grown["weights"]) == 24
+    assert ours - one > 0.9 * (theirs - one)
 
 
 def test_map_adaptation_weighs_the_frames_against_the_relevance():
