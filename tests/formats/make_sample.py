@@ -49,6 +49,7 @@ def main(target):
             "systems": SYSTEMS,
         }
         spkdask.run(job, sample / "run", workers=1)
+        shutil.rmtree(sample / "run/store/lease")  # it names the machine
         shutil.copy(next(voices.rglob("spk0000-test000.wav")), sample / "call.wav")
         for system in SYSTEMS:
             model = spkdask.export(sample / "run", system, sample / system)
