@@ -15,6 +15,7 @@ from spkdask.corpus.paths import Location
 from spkdask.errors import InputError
 from spkdask.evaluation import closing_text, summary_table
 from spkdask.evaluation.conditions import require_known
+from spkdask.evaluation.tables import describe_trials
 from spkdask.explore.trial import Trial
 from spkdask.job import load_job
 from spkdask.store import RunFolder
@@ -183,17 +184,16 @@ class Run:
         return f"Run at {self.folder.url}\n{closing_text(self.results)}"
 
     def _repr_html_(self) -> str:
-        heading, _, _ = closing_text(self.results).partition("\n")
         table = summary_table(self.results).T.to_html() if "target" in self.results.coords else ""
-        return f"<p>{html.escape(heading)}</p>{table}"
+        return f"<p>{html.escape(describe_trials(self.results))}</p>{table}"
 
     def _first_of_each_kind(self) -> dict[str, str]:
         return {table["kind"]: label for label, table in reversed(self.job["systems"].items())}
 
     def _test(self, segment: str) -> Clip:
-        tests = {clip.id: clip for clip in self.catalog.clips["test"]}
-        require_known("segment", [segment], tests)
-        return tests[segment]
+        if segment not in self.catalog.tests:
+            require_known("segment", [segment], self.catalog.tests)
+        return self.catalog.tests[segment]
 
     def _condition(self, noise: str | None, snr: float) -> tuple[int, Clean | Noisy]:
         if snr == math.inf and noise in (None, "none"):

@@ -1,6 +1,7 @@
 """Where everything behind a set of results is, so that a run opens without its job or audio."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -53,6 +54,11 @@ class Catalog(BaseModel):
     clips: dict[str, list[Clip]]
     """By role."""
     batches: list[str]
+
+    @cached_property
+    def tests(self) -> dict[str, Clip]:
+        """By id."""
+        return {clip.id: clip for clip in self.clips["test"]}
 
     @property
     def conditions(self) -> list[Clean | Noisy]:

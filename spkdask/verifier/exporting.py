@@ -16,6 +16,7 @@ from spkdask.evaluation import Cost, select_speakers
 from spkdask.evaluation.conditions import conditions
 from spkdask.evaluation.results import cost_of
 from spkdask.explore import Run, open_run
+from spkdask.job import load_job
 from spkdask.store.batches import Ref, list_shelf, read_batch, read_items
 from spkdask.store.panels import load_panel, load_state
 from spkdask.systems import System
@@ -96,11 +97,10 @@ def _settings(run: Run, system: str, segments: Array) -> Array:
     if type(method).setting is System.setting:
         return np.full((1, 1), "")
     test_of, ids = pd.factorize(segments)
-    clips = {clip.id: clip for clip in run.catalog.clips["test"]}
     settings = np.full((len(shelves), len(ids)), "", object)
     for row, shelf, condition in zip(settings, shelves, run.catalog.conditions, strict=True):
         stored = list_shelf(run.folder, shelf)
-        keys = [condition.item(clips[name]) for name in ids]
+        keys = [condition.item(run.catalog.tests[name]) for name in ids]
         if not stored.keys() >= set(keys):
             raise RunError(f"{run.folder.url}: lacks some tests' features; run the job again")
         refs = [stored[key] for key in keys]
@@ -125,7 +125,6 @@ def _probes(run: Run, system: str) -> list[Arrays]:
 
 def _with_background_cohort(run: Run, system: str) -> Run:
     """An enrolled cohort is made of evaluated speakers, so score the trials without it."""
-    from spkdask.job import load_job
     from spkdask.pipeline.clusters import local_client
     from spkdask.pipeline.running import run_on
 
