@@ -3,13 +3,12 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Lock
-from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
 
 from spkdask.arrays import Floats
-from spkdask.corpus import read_audio
+from spkdask.corpus.clips import Clip
 from spkdask.errors import InputError
 from spkdask.frontend import augment, noise
 from spkdask.frontend.level import SnrDefinition, speech_level
@@ -21,30 +20,6 @@ DRAWS_OF_NOISE = 100
 
 _tracks: LRUCache = LRUCache(200_000_000, getsizeof=lambda track: track.nbytes)
 _tracks_lock = Lock()
-
-
-class Clip(NamedTuple):
-    """A stretch of one channel of a file. Its `key` changes only when its samples do."""
-
-    id: str
-    speaker: str
-    path: str
-    start: float | None
-    end: float | None
-    channel: int
-    seconds: float
-    key: str
-
-    def read(self, sample_rate: int) -> Floats:
-        return read_audio(
-            self.path, sample_rate=sample_rate, start=self.start, end=self.end, channel=self.channel
-        )
-
-    def shortened(self, seconds: float) -> "Clip":
-        if self.seconds <= seconds:
-            return self
-        end = (self.start or 0) + seconds
-        return self._replace(end=end, seconds=seconds, key=digest(self.key, seconds))
 
 
 @dataclass(frozen=True)
