@@ -4,11 +4,12 @@ import gc
 import signal
 import sys
 import traceback
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from spkdask import __version__
 from spkdask.cli import corpus, evaluation, runs, verification
 from spkdask.errors import InputError, RunError
 
@@ -43,6 +44,21 @@ app.add_typer(runs.app)
 app.add_typer(evaluation.app)
 app.add_typer(verification.app)
 app.add_typer(corpus.app, name="corpus")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"spkdask {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

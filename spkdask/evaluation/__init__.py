@@ -1,15 +1,41 @@
-"""From scores to figures that can be published. Plots are in `spkdask.evaluation.plots`."""
+"""From scores to figures that can be published. Plots are in `spkdask.evaluation.plots`.
 
-from spkdask.evaluation.calibration import Calibration, fit_calibration
-from spkdask.evaluation.comparison import compare, comparison_table
-from spkdask.evaluation.exports import write_scores
-from spkdask.evaluation.formats import format_table
-from spkdask.evaluation.fusion import add_system, fuse
-from spkdask.evaluation.metrics import Cost, act_dcf, cllr, eer, min_cllr, min_dcf, rocch_eer
-from spkdask.evaluation.outside import evaluate_scores, evaluation_text
-from spkdask.evaluation.report import write_report
-from spkdask.evaluation.results import build_results, select_speakers
-from spkdask.evaluation.tables import breakdown_table, closing_text, summary_table, unusable_tests
+Each name is imported when it is first used, so that a verifier gets `Cost` and `Calibration`
+without pandas or xarray.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spkdask.evaluation.calibration import Calibration, fit_calibration
+    from spkdask.evaluation.comparison import compare, comparison_table
+    from spkdask.evaluation.exports import write_scores
+    from spkdask.evaluation.formats import format_table
+    from spkdask.evaluation.fusion import add_system, fuse
+    from spkdask.evaluation.metrics import Cost, act_dcf, cllr, eer, min_cllr, min_dcf, rocch_eer
+    from spkdask.evaluation.outside import evaluate_scores, evaluation_text
+    from spkdask.evaluation.report import write_report
+    from spkdask.evaluation.results import build_results, select_speakers
+    from spkdask.evaluation.tables import (
+        breakdown_table,
+        closing_text,
+        summary_table,
+        unusable_tests,
+    )
+
+_HOMES = {
+    "calibration": ("Calibration", "fit_calibration"),
+    "comparison": ("compare", "comparison_table"),
+    "exports": ("write_scores",),
+    "formats": ("format_table",),
+    "fusion": ("add_system", "fuse"),
+    "metrics": ("Cost", "act_dcf", "cllr", "eer", "min_cllr", "min_dcf", "rocch_eer"),
+    "outside": ("evaluate_scores", "evaluation_text"),
+    "report": ("write_report",),
+    "results": ("build_results", "select_speakers"),
+    "tables": ("breakdown_table", "closing_text", "summary_table", "unusable_tests"),
+}
 
 __all__ = [
     "Calibration",
@@ -37,3 +63,14 @@ __all__ = [
     "write_report",
     "write_scores",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -129,7 +129,7 @@ def test_clean_scores_alone_leave_the_noisy_conditions_empty(results):
         add_system(results, "good", SCORES[0])
 
 
-def test_importing_loads_no_heavy_library():
-    heavy = {"matplotlib", "sklearn", "scipy.stats", "jinja2", "dask", "zarr"}
-    code = f"import sys, spkdask.evaluation; print(sorted({heavy} & set(sys.modules)))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+def test_a_verifier_gets_cost_and_calibration_without_a_heavy_library():
+    heavy = {"pandas", "xarray", "sklearn", "scipy", "numba", "matplotlib"}
+    code = "import sys; from spkdask.evaluation import Calibration, Cost; print(*sys.modules)"
+    assert not heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
