@@ -1,16 +1,23 @@
-"""Speech corpora: their lists, their audio, and the checks that come before a job."""
+"""Speech corpora: their lists, their audio, and the checks that come before a job.
 
-from spkdask.corpus.audio import conform, read_audio, read_utterance
-from spkdask.corpus.inspection import AudioFile, inspect_audio
-from spkdask.corpus.librispeech import prepare_librispeech
-from spkdask.corpus.load import Corpus, load_corpus
-from spkdask.corpus.paths import AUDIO_SUFFIXES, audio_files, file_stamps, resolve_path
-from spkdask.corpus.protocol import Protocol
-from spkdask.corpus.scanning import read_genders, scan
-from spkdask.corpus.scores import read_scores
-from spkdask.corpus.spec import CorpusSpec
-from spkdask.corpus.synth import synthesize
-from spkdask.corpus.trials import read_trials
+Each name is imported when it is first used, so that reading audio does not load pandas.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spkdask.corpus.audio import as_samples, conform, read_audio, read_utterance
+    from spkdask.corpus.inspection import AudioFile, inspect_audio
+    from spkdask.corpus.librispeech import prepare_librispeech
+    from spkdask.corpus.load import Corpus, load_corpus
+    from spkdask.corpus.paths import AUDIO_SUFFIXES, audio_files, file_stamps, resolve_path
+    from spkdask.corpus.protocol import Protocol
+    from spkdask.corpus.scanning import read_genders, scan
+    from spkdask.corpus.scores import read_scores
+    from spkdask.corpus.spec import CorpusSpec
+    from spkdask.corpus.synth import synthesize
+    from spkdask.corpus.trials import read_trials
 
 __all__ = [
     "AUDIO_SUFFIXES",
@@ -18,6 +25,7 @@ __all__ = [
     "Corpus",
     "CorpusSpec",
     "Protocol",
+    "as_samples",
     "audio_files",
     "conform",
     "file_stamps",
@@ -33,3 +41,24 @@ __all__ = [
     "scan",
     "synthesize",
 ]
+
+_HOMES = {
+    "audio": ("as_samples", "conform", "read_audio", "read_utterance"),
+    "inspection": ("AudioFile", "inspect_audio"),
+    "librispeech": ("prepare_librispeech",),
+    "load": ("Corpus", "load_corpus"),
+    "paths": ("AUDIO_SUFFIXES", "audio_files", "file_stamps", "resolve_path"),
+    "protocol": ("Protocol",),
+    "scanning": ("read_genders", "scan"),
+    "scores": ("read_scores",),
+    "spec": ("CorpusSpec",),
+    "synth": ("synthesize",),
+    "trials": ("read_trials",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,15 +3,20 @@
 import math
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+import soxr
 from numpy.typing import ArrayLike
 
 from spkdask.arrays import Floats
-from spkdask.corpus.decoders import BLOCK_SAMPLES, MAX_HOURS, open_sound
+from spkdask.corpus.decoders import open_sound
 from spkdask.corpus.paths import Location
+from spkdask.corpus.rows import NO_CHANNEL, parse_channel
+from spkdask.corpus.sounds import ArraySound, Sound, spool
 from spkdask.errors import InputError
+
+Audio = Location | bytes | bytearray | memoryview | IO[bytes] | ArrayLike
 
 END_TOLERANCE = 0.5
 """Seconds by which a segment may overrun its recording, as in Kaldi: lists round their times."""
@@ -19,8 +24,33 @@ END_TOLERANCE = 0.5
 SAME_CHANNELS = 1e-4
 """Channels whose difference has under this share of their energy are one signal, coded twice."""
 
-MAX_CHANNELS = 64
+IDLE_SWING = 16 / 32768
+"""An unused channel holds zeros, dither, or A-law's two smallest codes, this far apart."""
+
+LOWEST_RATE = 8000
 RESAMPLED_SECONDS = 60
+
+
+def as_samples(
+    audio: Audio,
+    *,
+    sample_rate: int,
+    rate: int | None = None,
+    channel: int | str | None = None,
+    upsample: bool = False,
+) -> Floats:
+    """Turn audio in any form into samples of shape (n,) at `sample_rate`.
+
+    `audio` is a path or URL, a whole file as bytes or as a binary file object, or an array sampled
+    at `rate` Hz, of shape (n,), (n, channels) or (channels, n).
+    """
+    options: dict[str, Any] = {"sample_rate": sample_rate, "channel": channel, "upsample": upsample}
+    if isinstance(audio, str | os.PathLike):
+        return read_audio(audio, **options)
+    if isinstance(audio, bytes | bytearray | memoryview) or hasattr(audio, "read"):
+        with spool(audio) as (name, file), open_sound(name, file) as sound:
+            return _read(sound, **options)
+    return _read(ArraySound(audio, rate), **options)
 
 
 def read_audio(
@@ -29,12 +59,14 @@ def read_audio(
     sample_rate: int,
     start: float | None = None,
     end: float | None = None,
-    channel: int | None = None,
+    channel: int | str | None = None,
+    upsample: bool = False,
 ) -> Floats:
     """Read a recording from `start` to `end` seconds, as samples of shape (n,) at `sample_rate`.
 
-    `channel` counts from 0, and is needed if the channels differ. A NaN time and a channel of -1
-    mean "not given", as they do in `Corpus.utterances`.
+    `channel` is a number from 0 or a letter, and is needed if the channels differ. A NaN time and
+    a channel of -1 mean "not given", as they do in `Corpus.utterances`. Audio under `sample_rate`
+    is refused, unless `upsample` is set and it has 8 kHz or more.
     """
     path = os.fspath(path)
     start = 0.0 if start is None or math.isnan(start) else start
@@ -42,10 +74,8 @@ def read_audio(
     if start < 0 or (end is not None and end < start):
         raise InputError(f"{path}: cannot read from {start} to {end} s; 0 ≤ start ≤ end is needed")
     with open_sound(path) as sound:
-        first = round(start * sound.rate)
-        blocks = sound.blocks(first, None if end is None else round(end * sound.rate))
-        mono = _one_channel(path, blocks, sound.channels, channel)
-        samples = _join(_resample(path, mono, sound.rate, sample_rate))
+        span = round(start * sound.rate), None if end is None else round(end * sound.rate)
+        samples = _read(sound, *span, sample_rate=sample_rate, channel=channel, upsample=upsample)
     if (start > 0 and end is None and not len(samples)) or (
         end is not None and start + len(samples) / sample_rate < end - END_TOLERANCE
     ):
@@ -63,42 +93,50 @@ def read_utterance(row: Any, *, sample_rate: int) -> Floats:
 def conform(
     samples: ArrayLike, *, rate: int, sample_rate: int, channel: int | None = None
 ) -> Floats:
-    """Turn an array at `rate` Hz into what `read_audio` would return for it.
-
-    `samples` has shape (n,) or (n, channels). Integers span their type's range, as in a WAV file;
-    64-bit ones, which no audio format has, are taken as 16-bit values.
-    """
-    name = "the audio array"
-    given = np.asarray(samples)
-    if given.dtype.kind not in "iuf":
-        raise InputError(f"{name} holds {given.dtype}; pass integer or floating-point samples")
-    frames = given[:, None] if given.ndim == 1 else given
-    if frames.ndim != 2 or not 0 < frames.shape[1] <= MAX_CHANNELS:
-        raise InputError(f"{name} has shape {given.shape}; pass (samples,) or (samples, channels)")
-    if not (rate >= 1 and float(rate).is_integer()):
-        raise InputError(f"{name} has the rate {rate}; pass a whole number of Hz")
-    if len(frames) > MAX_HOURS * 3600 * rate:
-        raise InputError(f"{name} is over the limit of {MAX_HOURS} hours; split it")
-    scale, zero = 1, 0.0
-    if given.dtype.kind != "f":
-        scale = 1 << (15 if given.itemsize == 8 else 8 * given.itemsize - 1)
-        zero = float(scale if given.dtype.kind == "u" else 0)
-    blocks = (
-        np.divide(frames[at : at + BLOCK_SAMPLES] - zero, scale, dtype=np.float32)
-        for at in range(0, len(frames), BLOCK_SAMPLES)
-    )
-    mono = _one_channel(name, blocks, frames.shape[1], channel)
-    return _join(_resample(name, mono, int(rate), sample_rate))
+    return as_samples(samples, rate=rate, sample_rate=sample_rate, channel=channel)
 
 
-def check_finite(name: str, block: Floats) -> None:
-    if not np.isfinite(block).all():
-        raise InputError(f"{name}: has NaN or infinite samples; make it again from its source")
+def _read(
+    sound: Sound,
+    first: int = 0,
+    last: int | None = None,
+    *,
+    sample_rate: int,
+    channel: int | str | None,
+    upsample: bool,
+) -> Floats:
+    if sound.rate < (lowest := lowest_rate(sample_rate, upsample)):
+        raise InputError(low_rate_problem(sound.name, sound.rate, lowest))
+    mono = _one_channel(sound, sound.blocks(first, last), channel)
+    joined = bytearray()  # grows in place, where concatenating would hold a long recording twice
+    for block in _resample(mono, sound.rate, sample_rate):
+        joined += block.data
+    return np.frombuffer(joined, np.float32)
 
 
-def channels_differ(block: Floats) -> bool:
-    difference = np.square(block[:, 1:] - block[:, :1]).sum(dtype=np.float64)
-    return bool(difference > SAME_CHANNELS * np.square(block).sum(dtype=np.float64))
+class ChannelWatch:
+    """Follows a recording block by block, to tell whether its channels hold one signal."""
+
+    def __init__(self) -> None:
+        self.differ = False
+        self._live: list[int] = []
+
+    def pick(self, block: Floats) -> Floats:
+        """The block's one signal, which means nothing once `differ` is set."""
+        if block.shape[1] > 1:
+            tracks = np.ascontiguousarray(block.T)
+            live = np.flatnonzero(np.ptp(tracks, axis=1) > IDLE_SWING).tolist()
+            if live and _agree(tracks):
+                live = list(range(len(tracks)))
+            self._live = self._live or live
+            if live and (live != self._live or not _agree(tracks[live])):
+                self.differ = True
+        return block[:, self._live[0] if self._live else 0]
+
+
+def _agree(tracks: Floats) -> bool:
+    difference = np.square(tracks[1:] - tracks[:1]).sum(dtype=np.float64)
+    return bool(difference <= SAME_CHANNELS * np.square(tracks).sum(dtype=np.float64))
 
 
 def channel_problem(name: str, channels: int, channel: int) -> str:
@@ -111,6 +149,10 @@ def channel_problem(name: str, channels: int, channel: int) -> str:
     )
 
 
+def lowest_rate(sample_rate: int, upsample: bool) -> int:
+    return min(sample_rate, LOWEST_RATE) if upsample else sample_rate
+
+
 def low_rate_problem(name: str, rate: int, target: int) -> str:
     return (
         f"{name}: is sampled at {rate} Hz, below the job's {target} Hz; lower the job's "
@@ -119,42 +161,39 @@ def low_rate_problem(name: str, rate: int, target: int) -> str:
 
 
 def _one_channel(
-    name: str, blocks: Iterable[Floats], channels: int, channel: int | None
+    sound: Sound, blocks: Iterable[Floats], channel: int | str | None
 ) -> Iterator[Floats]:
-    channel = -1 if channel is None else channel
-    if channel >= channels:
-        raise InputError(channel_problem(name, channels, channel))
+    try:
+        number = NO_CHANNEL if channel in (None, NO_CHANNEL) else parse_channel(str(channel))
+    except ValueError as error:
+        raise InputError(f"{sound.name}: {error}") from None
+    if number >= sound.channels:
+        raise InputError(channel_problem(sound.name, sound.channels, number))
+    watch = ChannelWatch()
     for block in blocks:
-        check_finite(name, block)
-        if channel < 0 and channels > 1 and channels_differ(block):
-            raise InputError(channel_problem(name, channels, channel))
-        yield np.ascontiguousarray(block[:, max(channel, 0)])
+        mono = watch.pick(block) if number == NO_CHANNEL else block[:, number]
+        if watch.differ:
+            raise InputError(channel_problem(sound.name, sound.channels, number))
+        yield np.ascontiguousarray(mono)
 
 
-def _resample(name: str, blocks: Iterable[Floats], rate: int, target: int) -> Iterator[Floats]:
+def _resample(blocks: Iterable[Floats], rate: int, target: int) -> Iterator[Floats]:
     """Resample a minute at a time, with a second of overlap that hides the joins."""
-    if rate < target:
-        raise InputError(low_rate_problem(name, rate, target))
     if rate == target:
         yield from blocks
         return
-    import librosa
+
+    def resampled(samples: Floats) -> Floats:
+        length = math.ceil(len(samples) * (target / rate))  # soxr rounds, and librosa rounds up
+        result = soxr.resample(samples, rate, target)[:length]
+        return np.append(result, np.zeros(length - len(result), np.float32))
 
     held: Floats = np.empty(0, np.float32)
     skip = 0
     for block in blocks:
         held = np.concatenate([held, block])
         if (seconds := len(held) // rate) > RESAMPLED_SECONDS:
-            resampled = librosa.resample(held, orig_sr=rate, target_sr=target)
-            yield resampled[skip : (seconds - 1) * target]
+            yield resampled(held)[skip : (seconds - 1) * target]
             held, skip = held[(seconds - 2) * rate :], target
     if len(held):
-        yield librosa.resample(held, orig_sr=rate, target_sr=target)[skip:]
-
-
-def _join(blocks: Iterable[Floats]) -> Floats:
-    """A bytearray grows in place, where concatenating would hold a long recording twice."""
-    joined = bytearray()
-    for block in blocks:
-        joined += block.data
-    return np.frombuffer(joined, np.float32)
+        yield resampled(held)[skip:]

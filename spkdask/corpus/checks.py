@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from spkdask.corpus.audio import END_TOLERANCE, channel_problem, low_rate_problem
-from spkdask.corpus.decoders import MAX_HOURS
 from spkdask.corpus.lists import expand_ranges
 from spkdask.corpus.pairs import MAX_PROBLEMS, pair_keys, trial_keys
+from spkdask.corpus.sounds import MAX_HOURS
 
 OVERLAP_TOLERANCE = 0.05
 """Seconds that two segments may share, as neighbours with rounded times do."""

@@ -2,78 +2,34 @@
 
 import os
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 import soundfile
 
 from spkdask.arrays import Floats
 from spkdask.corpus.paths import is_url, open_bytes
+from spkdask.corpus.sounds import BLOCK_SAMPLES, TRUNCATED, Sound
 from spkdask.errors import InputError
 
-MAX_HOURS = 6
-BLOCK_SAMPLES = 1 << 20
 HEAD_BYTES = 1024
 MP3_TAIL_BYTES = 2048
 VORBIS_PAGE_FRAMES = 255 * 1024  # the most packets on a page, at the usual largest size
-TRUNCATED = "is truncated or damaged; copy or download it again"
+
 
 # Programs that write to a pipe cannot go back to fill in the length, and leave a huge one.
 UNKNOWN_SIZE = 0x7FFF0000
 UNKNOWN_FRAMES = 1 << 62
 
 
-class Sound(ABC):
-    """An open recording."""
-
-    path: str
-    rate: int
-    channels: int
-    promised: int
-    """The frames that the header says it has at least."""
-    exact: bool = False
-    """Whether `promised` is the length, and a seek leads straight to any frame."""
-    floating: bool = False
-    """Whether it is stored as floating point, and so can hold NaN."""
-
-    def blocks(self, first: int = 0, last: int | None = None) -> Iterator[Floats]:
-        """Frames `first` to `last` or the end, in blocks of shape (frames, channels)."""
-        position = self._approach(first)
-        for block in self._decode(None if last is None else max(last - position, 1)):
-            wanted = block[max(first - position, 0) : None if last is None else last - position]
-            position += len(block)
-            self._check_length(position)
-            if len(wanted):
-                yield wanted
-            if last is not None and position >= last:
-                return
-        if position < self.promised:
-            raise InputError(f"{self.path}: {TRUNCATED}")
-
-    def check_end(self) -> None:  # noqa: B027
-        """Raise for a truncation that opening could not show, without decoding everything."""
-
-    def _approach(self, frame: int) -> int:
-        """Move to `frame` or before it, and return the position."""
-        return 0
-
-    @abstractmethod
-    def _decode(self, needed: int | None) -> Iterator[Floats]:
-        """Blocks from here to the end, of which the caller will use `needed` frames."""
-
-    def _check_length(self, frames: int) -> None:
-        if frames > MAX_HOURS * 3600 * self.rate:
-            raise InputError(f"{self.path}: is over the limit of {MAX_HOURS} hours; split it")
-
-
 @contextmanager
-def open_sound(path: str) -> Iterator[Sound]:
+def open_sound(path: str, given: IO[bytes] | None = None) -> Iterator[Sound]:
     """Open a recording by its content, whatever its suffix."""
-    with open_bytes(path) as file, ExitStack() as stack:
+    with given or open_bytes(path) as file, ExitStack() as stack:
+        file.seek(0)
         head = file.read(HEAD_BYTES)
         file.seek(0)
         if not head:
@@ -86,7 +42,7 @@ def open_sound(path: str) -> Iterator[Sound]:
                 yield _Mp3Sound(path, file, head, stack)
             else:
                 # By name where possible: a Python file object costs a callback for every read.
-                yield _LibsndfileSound(path, file if is_url(path) else path, head, stack)
+                yield _LibsndfileSound(path, file if given or is_url(path) else path, head, stack)
         except soundfile.LibsndfileError as error:
             raise InputError(
                 f"{path}: is not audio, or {TRUNCATED} ({error.error_string})"
@@ -116,8 +72,8 @@ class _ForwardReader(soundfile.SoundFile):
 
 
 class _LibsndfileSound(Sound):
-    def __init__(self, path: str, source: str | BinaryIO, head: bytes, stack: ExitStack) -> None:
-        self.path = path
+    def __init__(self, path: str, source: str | IO[bytes], head: bytes, stack: ExitStack) -> None:
+        self.name = path
         self.reader = reader = stack.enter_context(_ForwardReader(source))
         self.rate, self.channels = reader.samplerate, reader.channels
         self.floating = reader.subtype in ("FLOAT", "DOUBLE")
@@ -159,7 +115,7 @@ class _LibsndfileSound(Sound):
 class _Mp3Sound(_LibsndfileSound):
     """Without a Xing or Info frame, libsndfile guesses an MP3's length and stops there."""
 
-    def __init__(self, path: str, file: BinaryIO, head: bytes, stack: ExitStack) -> None:
+    def __init__(self, path: str, file: IO[bytes], head: bytes, stack: ExitStack) -> None:
         tag = 10 + sum(byte << 7 * at for at, byte in enumerate(head[9:5:-1]))
         file.seek(tag if head.startswith(b"ID3") else 0)
         self.guessed = not re.search(b"Xing|Info", file.read(64))
@@ -177,7 +133,7 @@ class _Mp3Sound(_LibsndfileSound):
         unread = -self.file.tell() + self.file.seek(0, os.SEEK_END)
         if self.guessed and unread > MP3_TAIL_BYTES:
             raise InputError(
-                f"{self.path}: does not state its length and cannot be read to its end; "
+                f"{self.name}: does not state its length and cannot be read to its end; "
                 "repair it with: ffmpeg -i OLD.mp3 -c copy NEW.mp3"
             )
 
@@ -186,7 +142,7 @@ class _FFmpegSound(Sound):
     """Always decoded from the start, because seeking in these containers is not exact."""
 
     def __init__(
-        self, path: str, file: BinaryIO, demuxer: str, head: bytes, stack: ExitStack
+        self, path: str, file: IO[bytes], demuxer: str, head: bytes, stack: ExitStack
     ) -> None:
         try:
             import av
@@ -195,7 +151,7 @@ class _FFmpegSound(Sound):
                 f"{path}: m4a, AAC, WebM and shorten-coded SPHERE need PyAV; "
                 "install the extra spkdask[av]"
             ) from None
-        self.path = path
+        self.name = path
         try:
             self.container = stack.enter_context(av.open(file, "r", format=demuxer))
             self.stream = self.container.streams.audio[0]
@@ -218,6 +174,6 @@ class _FFmpegSound(Sound):
                     yield np.asarray(block.to_ndarray(), np.float32).reshape(-1, self.channels)
         except (av.FFmpegError, ValueError) as error:
             raise InputError(
-                f"{self.path}: uses a coding that FFmpeg lacks (convert it to WAV), "
+                f"{self.name}: uses a coding that FFmpeg lacks (convert it to WAV), "
                 f"or {TRUNCATED} ({error})"
             ) from None

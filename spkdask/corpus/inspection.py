@@ -4,9 +4,10 @@ import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from spkdask.corpus.audio import channels_differ, check_finite
-from spkdask.corpus.decoders import Sound, open_sound
+from spkdask.corpus.audio import ChannelWatch
+from spkdask.corpus.decoders import open_sound
 from spkdask.corpus.paths import open_bytes
+from spkdask.corpus.sounds import Sound
 from spkdask.errors import InputError
 
 THREADS = 4
@@ -51,15 +52,14 @@ def inspect_locally(paths: list[str]) -> list[AudioFile]:
 
 def _measure(sound: Sound) -> tuple[int, bool]:
     """The length, and whether the channels differ, decoding no more than it takes to know."""
-    frames, differ = 0, False
+    frames, watch = 0, ChannelWatch()
     trusted = sound.exact and not sound.floating
     if sound.channels > 1 or not trusted:
         for block in sound.blocks():
-            check_finite(sound.path, block)
             frames += len(block)
-            differ = differ or channels_differ(block)
-            if differ and trusted:
+            watch.pick(block)
+            if watch.differ and trusted:
                 break
     if frames < sound.promised:
         sound.check_end()
-    return max(frames, sound.promised), differ
+    return max(frames, sound.promised), watch.differ

@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
-import fsspec
-
 from spkdask.errors import InputError
 
 AUDIO_SUFFIXES = frozenset(
@@ -47,6 +45,8 @@ def parent(path: str) -> str:
 
 def file_system(path: str) -> tuple[Any, str]:
     """The fsspec file system that holds `path`, and the path's name there."""
+    import fsspec  # slow to import, and reading a local file does without it
+
     if not is_url(path):
         return fsspec.filesystem("file"), path
     try:

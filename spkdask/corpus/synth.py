@@ -7,10 +7,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from spkdask.corpus.decoders import MAX_HOURS
 from spkdask.corpus.paths import Location
 from spkdask.corpus.protocol import draw_trials
 from spkdask.corpus.rows import MAX_UTTERANCES, SYNTHETIC, Row
+from spkdask.corpus.sounds import MAX_HOURS
 from spkdask.corpus.writing import corpus_files, write_files
 from spkdask.errors import InputError
 from spkdask.hashing import digest, random_stream

@@ -1,6 +1,8 @@
 import hashlib
+import io
 import json
 import os
+import subprocess
 import sys
 import tracemalloc
 from pathlib import Path
@@ -14,8 +16,8 @@ import soundfile
 
 from spkdask.corpus import (
     AudioFile,
+    as_samples,
     audio_files,
-    conform,
     file_stamps,
     inspect_audio,
     read_audio,
@@ -185,6 +187,11 @@ def test_long_recordings_resample_as_one_piece_in_bounded_memory(folder):
     [
         CHIRP,
         CHIRP.tolist(),
+        CHIRP.astype(np.int32),
+        CHIRP.astype(np.int32) << 8,
+        CHIRP.astype(np.float32),
+        CHIRP[None],
+        np.stack([0 * CHIRP, CHIRP]),
         CHIRP.astype(np.int32) << 16,
         (CHIRP.astype(np.int32) + 32768).astype(np.uint16),
         EXPECTED.astype(float),
@@ -193,21 +200,53 @@ def test_long_recordings_resample_as_one_piece_in_bounded_memory(folder):
 )
 def test_arrays_conform_to_what_their_file_would_give(folder, samples):
     expected = read(folder.sound("a.wav", CHIRP, rate=16000))
-    np.testing.assert_array_equal(conform(samples, rate=16000, sample_rate=8000), expected)
+    np.testing.assert_array_equal(as_samples(samples, rate=16000, sample_rate=8000), expected)
 
 
 @pytest.mark.parametrize(
     ("samples", "fault"),
     [
         ([0.0, np.inf], "infinite"),
-        (np.zeros((2, 8000)), "shape"),
+        (np.zeros((100, 8000)), "shape"),
+        ((8000, CHIRP), "tuple"),
+        (io.StringIO("RIFF"), "binary"),
+        (bytearray(CHIRP.tobytes()), "bytes"),
+        (CHIRP.view(np.uint8), "scale"),
+        (CHIRP.view(np.uint16), "scale"),
+        (CHIRP.astype(np.int64) << 40, "scale"),
         (np.eye(2), "state the channel"),
         (["a"], "integer or floating"),
     ],
 )
 def test_bad_arrays_are_refused(samples, fault):
     with pytest.raises(InputError, match=fault):
-        conform(samples, rate=8000, sample_rate=8000)
+        as_samples(samples, rate=8000, sample_rate=8000)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg", "a.mp3"])
+def test_a_file_in_memory_reads_as_it_does_on_disk(folder, name):
+    path = folder.sound(name, np.column_stack([CHIRP[::-1], CHIRP]), rate=16000)
+    content, spent = Path(path).read_bytes(), io.BytesIO()
+    spent.write(content)
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as pipe:
+        for audio in (content, bytearray(content), memoryview(content), spent, pipe.stdout):
+            samples = as_samples(audio, sample_rate=8000, channel="B")
+            np.testing.assert_array_equal(samples, read(path, channel=1))
+
+
+def test_upsampling_is_asked_for_and_starts_at_telephone_rate():
+    samples = as_samples(CHIRP, rate=8000, sample_rate=22050, upsample=True)
+    expected = librosa.resample(EXPECTED, orig_sr=8000, target_sr=22050)
+    np.testing.assert_array_equal(samples, expected)
+    for rate, upsample in ((8000, False), (6000, True)):
+        with pytest.raises(InputError, match=f"sampled at {rate} Hz"):
+            as_samples(CHIRP, rate=rate, sample_rate=16000, upsample=upsample)
+
+
+def test_reading_audio_imports_nothing_heavy():
+    code = "import sys, spkdask.corpus.audio; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"pandas", "librosa", "scipy", "pooch", "fsspec", "pydantic"} & set(modules)
 
 
 def test_urls_behave_like_local_files(folder):
