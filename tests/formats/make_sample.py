@@ -13,6 +13,7 @@ SYSTEMS = {
     "maxpool": {"atoms": 16},
     "atbc": {"atoms": 24, "penalty": 0.3},
     "gmm-mfcc": {"components": 4, "norm": "s"},
+    "robust": {"atoms": 4, "within_rank": 4, "between_rank": 2},
 }
 
 
@@ -20,15 +21,16 @@ def observe(folder):
     """What a user can get from the sample."""
     run = spkdask.open_run(folder / "run")
     speaker, segment = run.results.speaker.values[0], run.results.segment.values[0]
+    systems = run.results.system.values.tolist()
     return {
         "scores": run.results.score.values.ravel().tolist(),
         "eers": run.results.eer.values.ravel().tolist(),
         "features": [abs(run.features("maxpool", noise="white", snr=5)).sum().values.item()],
         "codes": [abs(run.codes("atbc")).sum().values.item()],
         "atoms": run.dictionary("maxpool").values[0, 0].tolist(),
-        "trials": [run.trial(system, speaker, segment).score for system in SYSTEMS],
+        "trials": [run.trial(system, speaker, segment).score for system in systems],
         "llrs": [
-            spkdask.Verifier(folder / s).verify("ann", folder / "call.wav").llr for s in SYSTEMS
+            spkdask.Verifier(folder / s).verify("ann", folder / "call.wav").llr for s in systems
         ],
     }
 
