@@ -10,3 +10,8 @@ Floats = NDArray[np.float32]
 
 Arrays = dict[str, Array]
 """Features, codes, dictionaries and models are all named numeric arrays of one or more axes."""
+
+
+def halved(values: Array) -> Floats:
+    """Values rounded to half precision, which the store then keeps in two bytes each."""
+    return values.astype(np.float16).astype(np.float32)

@@ -67,7 +67,10 @@ def method_key(system: System, stage: Stage) -> str:
     lineage = [kind for kind in type(system).__mro__ if issubclass(kind, System)]
     if stage is Stage.FEATURES:  # systems that inherit one `features` method share its output
         lineage = list(dropwhile(lambda kind: "features" not in vars(kind), lineage))
-    return digest([_identity(kind) for kind in lineage], system.options(stage))
+    return digest(
+        [_identity(kind) for kind in lineage],
+        {k: v for k, v in system.recipe(stage)[1].items() if k != "augment_with"},
+    )
 
 
 def _clip_keys(clips: Iterable[Clip]) -> Sequence[object]:

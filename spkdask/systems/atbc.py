@@ -13,8 +13,9 @@ from spkdask.frontend.level import without_offset
 from spkdask.frontend.speech import Detector, speech_frames
 from spkdask.hashing import random_stream
 from spkdask.sparse import Coder, learn_dictionary
-from spkdask.systems.base import Model, Stage, System, Utterance
+from spkdask.systems.base import Model, Stage, System
 from spkdask.systems.codes import pack_codes
+from spkdask.systems.steps import Utterance
 
 ATOMS_PER_SAMPLE = 171 / 160
 LEARNING_FRAMES = 100_000

@@ -1,12 +1,11 @@
-"""What a system is: options, and a few methods from arrays to arrays.
+"""What a system is: options, a chain of steps that describes recordings, `enrol` and `score`.
 
-The pipeline and the verifier call the methods in this order:
+The usual chain is made of a system's own methods, in this order:
 
-    features → learn → encode → train → (accumulate → update)* → enrol → score
+    features → learn → encode → train → (accumulate → update)*
 """
 
 import json
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -15,6 +14,8 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from spkdask.arrays import Array, Arrays, Floats
+from spkdask.hashing import file_digest
+from spkdask.systems.steps import Step, Utterance
 
 
 class Stage(IntEnum):
@@ -27,13 +28,9 @@ class Stage(IntEnum):
     SCORING = 4
 
 
-@dataclass(frozen=True)
-class Utterance:
-    """One recording's features or codes. Copy 0 is as recorded; the others have training noise."""
-
-    speaker: str
-    arrays: Arrays
-    copy: int = 0
+class File:
+    """Annotate an option with this if it names a file. The file is then keyed by its content,
+    found from the job's folder, and copied into an exported model."""
 
 
 @dataclass(frozen=True)
@@ -56,16 +53,23 @@ class System(BaseModel):
     )
 
     version: ClassVar[int] = 1
-    """Part of the store's keys. Raise it whenever the same options would give other numbers."""
+    """Raise it when saved systems would no longer score as they did, and see `upgraded`."""
 
     learn_seconds: ClassVar[float] = 0
-    """Background audio given to `learn`. With 0 there is no dictionary and no `encode`."""
+    """Background audio given to `learn`. With 0 there is no dictionary."""
 
     train_seconds: ClassVar[float] = 0
     """Background audio given to `train`, which runs in one task."""
 
     enrols_copies: ClassVar[bool] = True
     """Whether `enrol` gets noisy copies too under `augment`, or only the background does."""
+
+    preferred_rate: ClassVar[int | None] = None
+    """The sample rate of a job that states none, if its audio allows."""
+
+    hears_audio: ClassVar[bool] = True
+    """If not, the first step gets a recording's `id` as UTF-8 bytes in place of its `samples`,
+    and only the condition without effects is scored."""
 
     # JOB_WIDE_OPTIONS: the job sets these for all its systems.
     seed: Annotated[int, Stage.CODES] = 0
@@ -74,6 +78,7 @@ class System(BaseModel):
     # The pipeline acts on these, and adds what they select to the keys of the stages they affect.
     background: Annotated[str | None, Stage.SCORING] = None
     augment: Annotated[int, Stage.SCORING, Field(ge=0, le=32)] = 0
+    augment_with: Annotated[Literal["noise", "channels"], Stage.SCORING] = "noise"
     by_gender: Annotated[bool, Stage.SCORING] = False
     norm: Annotated[Norm, Stage.SCORING] = "t"
     norm_cohort: Annotated[int, Stage.SCORING, Field(ge=2, le=5000)] = 200
@@ -94,9 +99,48 @@ class System(BaseModel):
             raise ValueError("true and false are not values of this option")
         return value
 
-    @abstractmethod
+    @classmethod
+    def upgraded(cls, options: dict[str, Any], version: int) -> dict[str, Any] | None:
+        """Today's options for what `options` meant in `version`, or None if there are none."""
+        return options if version == cls.version else None
+
+    def check(self) -> None:
+        """Raise InputError for whatever would stop the system working. Called before any work."""
+
+    def parts(self) -> dict[str, tuple[float, "System"]]:
+        """For a fusion: each part's weight and system. Its score is their weighted sum."""
+        return {}
+
+    def steps(self) -> list[Step]:
+        """The chain. `by_gender` holds for the steps after the last that transforms."""
+        has_codes = bool(self.learn_seconds) or type(self).encode is not System.encode
+        features = Step(
+            "features",
+            self.recipe(Stage.FEATURES),
+            transform=lambda heard, state: self.features(heard["samples"]),
+            stored=not has_codes,
+        )
+        codes = Step(
+            "dictionary",
+            self.recipe(Stage.CODES),
+            fit=lambda background, state: self.learn(background),
+            seconds=self.learn_seconds,
+            transform=self.encode,
+        )
+        background = Step(
+            "background",
+            self.recipe(Stage.BACKGROUND),
+            fit=lambda background, state: self.train(background),
+            seconds=self.train_seconds,
+            rounds=self.rounds,
+            accumulate=self.accumulate,
+            update=self.update,
+        )
+        return [features, *[codes] * has_codes, *[background] * background.learns]
+
     def features(self, samples: Floats) -> Arrays | None:
         """Describe mono audio at `sample_rate`, or return None if it has no usable speech."""
+        raise NotImplementedError(f"{type(self).__name__} needs a `features` method")
 
     def learn(self, background: Sequence[Utterance]) -> Arrays:
         """Learn the dictionary that `encode` uses, from background features."""
@@ -123,15 +167,39 @@ class System(BaseModel):
         """The next background model, from the summed statistics."""
         raise NotImplementedError
 
-    @abstractmethod
     def enrol(self, utterances: Sequence[Utterance], state: Arrays) -> Arrays:
-        """Model one speaker. `state` holds the dictionary's and the background model's arrays."""
+        """Model one speaker. `state` holds the arrays that the steps learned."""
+        raise NotImplementedError(f"{type(self).__name__} needs an `enrol` method")
 
-    @abstractmethod
+    def enrol_all(self, speakers: Sequence[Sequence[Utterance]], state: Arrays) -> list[Arrays]:
+        """`enrol` for each speaker. Override it where many at once are cheaper."""
+        return [self.enrol(utterances, state) for utterances in speakers]
+
     def score(
         self, test: Arrays, models: Sequence[Model], state: Arrays, rivals: Sequence[Model]
     ) -> Array:
         """One raw score per model, higher for the same speaker, whatever the other models are."""
+        raise NotImplementedError(f"{type(self).__name__} needs a `score` method")
+
+    def score_all(
+        self,
+        tests: Sequence[Arrays],
+        claims: Sequence[Sequence[Model]],
+        cohort: Sequence[Model],
+        state: Arrays,
+        rivals: Sequence[Model],
+    ) -> list[Array]:
+        """`score` for each test, against its own claims and then the cohort."""
+        return [
+            self.score(test, [*models, *cohort], state, rivals)
+            for test, models in zip(tests, claims, strict=True)
+        ]
+
+    def pooled_codes(
+        self, test: Arrays, claim: Model, rivals: Sequence[Model]
+    ) -> dict[str, Array] | None:
+        """To look inside a trial: each contestant's pooled codes, by speaker, the claim's first."""
+        return None
 
     def setting(self, test: Arrays) -> str:
         """A name for tests whose scores run differently. A verifier calibrates each kind apart."""
@@ -151,13 +219,36 @@ class System(BaseModel):
         """Whether rivals come from the enrolled speakers rather than the background."""
         return False
 
-    def options(self, stage: Stage) -> dict[str, Any]:
-        """The options that `stage` and the stages before it read."""
-        return {
-            name: getattr(self, name)
+    def recipe(self, stage: Stage) -> list[object]:
+        """What a step of `stage` depends on besides code and inputs: its class and its options.
+
+        Systems that inherit one `features` method share its output.
+        """
+        lineage = type(self).__mro__
+        owner = next(kind for kind in lineage if stage or {"features", "steps"} & set(vars(kind)))
+        files = self.files()
+        options = {
+            name: self.file_key(name) if name in files else getattr(self, name)
             for name, field in type(self).model_fields.items()
             if next((m for m in field.metadata if isinstance(m, Stage)), Stage.FEATURES) <= stage
         }
+        return [owner.__qualname__, options]
+
+    @classmethod
+    def file_options(cls) -> list[str]:
+        return [name for name, field in cls.model_fields.items() if File in field.metadata]
+
+    def files(self) -> list[str]:
+        """The `File` options that are set."""
+        return [name for name in self.file_options() if getattr(self, name) is not None]
+
+    def local_file(self, option: str) -> str:
+        """A `File` option as a path on this machine. Override it to download one."""
+        return getattr(self, option)
+
+    def file_key(self, option: str) -> str:
+        """Stands for the content of a `File` option."""
+        return file_digest(self.local_file(option))
 
     def table(self) -> dict[str, Any]:
         """Every option, as JSON can hold it and a job would give it."""

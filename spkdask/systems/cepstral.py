@@ -13,7 +13,8 @@ from spkdask.frontend.mfcc import POWER_FLOOR, mfcc
 from spkdask.frontend.plp import plp
 from spkdask.frontend.speech import Detector, speech_frames
 from spkdask.frontend.trajectories import warp, with_deltas
-from spkdask.systems.base import System, Utterance
+from spkdask.systems.base import System
+from spkdask.systems.steps import Utterance
 
 Cepstra = Annotated[int, Field(ge=1, le=60)]
 Deltas = Annotated[int, Field(ge=0, le=2)]

@@ -8,8 +8,9 @@ from pydantic import Field
 from spkdask.arrays import Array, Arrays, Floats
 from spkdask.hashing import random_stream
 from spkdask.systems import mixture
-from spkdask.systems.base import Model, Stage, Utterance
+from spkdask.systems.base import Model, Stage
 from spkdask.systems.cepstral import Cepstra, CepstralSystem, Deltas, stacked_frames
+from spkdask.systems.steps import Utterance
 
 START_FRAMES = 200_000
 FRAMES_PER_COMPONENT = 20  # a smaller background gets a smaller mixture, not an overfitted one

@@ -8,10 +8,11 @@ from pydantic import Field, model_validator
 
 from spkdask.arrays import Array, Arrays, Floats
 from spkdask.sparse import Coder, learn_dictionary, pooled_codes, residual_energy
-from spkdask.systems.base import Model, Norm, Stage, Utterance
+from spkdask.systems.base import Model, Norm, Stage
 from spkdask.systems.cepstral import CepstralSystem, stacked_frames
 from spkdask.systems.codes import pack_codes
 from spkdask.systems.panel import uses_cohort
+from spkdask.systems.steps import Utterance
 
 
 class MaxPool(CepstralSystem):

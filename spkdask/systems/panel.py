@@ -10,7 +10,8 @@ import numpy as np
 
 from spkdask.arrays import Array, Arrays, Floats
 from spkdask.errors import InputError
-from spkdask.systems.base import Model, System, Utterance
+from spkdask.systems.base import Model, System
+from spkdask.systems.steps import Utterance
 
 SMALLEST_SPREAD = 1e-6
 IMPOSTOR_SPREAD = "impostor_spread"  # a model's array: the mean and deviation that Z-norm uses

@@ -11,12 +11,14 @@ from spkdask.arrays import Array, Arrays, Floats
 from spkdask.frontend.framing import frame_energies
 from spkdask.frontend.speech import speech_frames
 from spkdask.hashing import random_stream
-from spkdask.systems.base import Model, Stage, System, Utterance
+from spkdask.systems.base import Stage
 from spkdask.systems.robust.denoiser import HIDDEN, denoise, learn_denoiser
 from spkdask.systems.robust.nuisance import Nuisance, discriminants, learn_nuisance
 from spkdask.systems.robust.pooling import cell_moments, pool, residual_vectors, unit
 from spkdask.systems.robust.spectra import FRAMES_PER_SECOND, band_powers, clearance
 from spkdask.systems.robust.views import VIEWS, View, speech_weights
+from spkdask.systems.steps import Utterance
+from spkdask.systems.vectors import VectorSystem
 
 LAYER_NAMES = [f"denoiser_{depth}" for depth in range(len(HIDDEN) + 1)]
 PIECE_FRAMES = 5 * FRAMES_PER_SECOND  # of speech: about as much as a test has
@@ -24,7 +26,7 @@ MOMENT_RECORDINGS = 600
 MOST_TRAINING_VALUES = 60_000_000
 
 
-class Robust(System):
+class Robust(VectorSystem):
     """Lasso codes of denoised spectra, pooled by atom and compared along noise-proof directions."""
 
     version: ClassVar[int] = 5
@@ -97,16 +99,16 @@ class Robust(System):
             parts.append(discriminants(total / weight, nuisance))
         return dict(zip(("noisy", "quiet"), np.hstack(parts), strict=True))
 
-    def score(
-        self, test: Arrays, models: Sequence[Model], state: Arrays, rivals: Sequence[Model]
-    ) -> Array:
-        offsets = [
-            unit(self._vectors(view, test, state, 1)[0] - state[view.key("origin")])
-            for view in self._views
-        ]
-        vector = np.concatenate(offsets)
-        setting = self.setting(test)
-        return np.array([model.arrays[setting] @ vector for model in models])
+    def vector(self, test: Arrays, state: Arrays) -> Floats:
+        return np.concatenate(
+            [
+                unit(self._vectors(view, test, state, 1)[0] - state[view.key("origin")])
+                for view in self._views
+            ]
+        )
+
+    def model_array(self, test: Arrays) -> str:
+        return self.setting(test)
 
     def setting(self, test: Arrays) -> str:
         # Microphones cause most errors in quiet. In noise, the directions they share with

@@ -1,0 +1,125 @@
+"""A trained system: a value that describes recordings, enrols speakers and scores claims."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+
+from spkdask.arrays import Array, Arrays, Floats
+from spkdask.frontend.augment import noisy_copy
+from spkdask.hashing import short_keys
+from spkdask.systems.base import Model, System
+from spkdask.systems.scorer import Copies, Scorer
+from spkdask.systems.steps import transformed
+
+PIECE_SECONDS = 600
+"""A longer recording is cut into equal pieces, to bound memory. A test's score is their mean."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    system: System
+    state: Arrays
+    """What the steps that describe a recording learned."""
+    scorers: Mapping[str, "Scorer | FusedScorer"]
+    """By the claim's gender, or under "" if one serves all."""
+    babble: Floats = field(default_factory=lambda: np.empty(0, np.float32))
+    """Background speech, for the training copies that some systems enrol with."""
+    seen: Arrays = field(default_factory=dict)
+    """Digests of the background's `speakers` and `audio`, by which a job notices a leak."""
+    parts: Mapping[str, "Trained"] = field(default_factory=dict)
+    """Those of a fusion, whose arrays are named PART.ARRAY."""
+
+    @classmethod
+    def fused(cls, system: System, parts: Mapping[str, "Trained"]) -> "Trained":
+        weights = {name: weight for name, (weight, _) in system.parts().items()}
+        genders = {gender for part in parts.values() for gender in part.scorers}
+        scorers = {
+            gender: FusedScorer(weights, {n: part.scorer(gender) for n, part in parts.items()})
+            for gender in sorted(genders - {""} or genders)
+        }
+        seen = [part.seen for part in parts.values()]
+        joined = {name: np.unique(np.concatenate([s[name] for s in seen])) for name in seen[0]}
+        return cls(system, {}, scorers, seen=joined, parts=parts)
+
+    def scorer(self, gender: str = "") -> "Scorer | FusedScorer":
+        return self.scorers[gender if gender in self.scorers else ""]
+
+    def pieces(self, samples: Floats) -> list[Floats]:
+        """The recording itself, unless it is longer than `PIECE_SECONDS`."""
+        count = math.ceil(len(samples) / self.system.sample_rate / PIECE_SECONDS)
+        return np.array_split(samples, max(count, 1))
+
+    def describe(self, samples: Floats) -> Arrays | None:
+        """What the chain makes of mono audio at the system's rate; None without usable speech."""
+        if self.parts:
+            return _joined({name: part.describe(samples) for name, part in self.parts.items()})
+        return transformed(self.system.steps(), {"samples": samples}, self.state)
+
+    def enrolment_copies(self, samples: Floats) -> Copies:
+        """What `enrol` takes for one recording."""
+        if not self.parts:
+            return [
+                self.describe(samples),
+                *(self.describe(copy(samples)) for copy in self._copies),
+            ]
+        made = {name: part.enrolment_copies(samples) for name, part in self.parts.items()}
+        return [
+            _joined({name: copies[at] for name, copies in made.items() if at < len(copies)})
+            for at in range(max(map(len, made.values())))
+        ]
+
+    def setting(self, test: Arrays) -> str:
+        """See `System.setting`."""
+        if self.parts:
+            return "".join(part.setting(_part(name, test)) for name, part in self.parts.items())
+        return self.system.setting(test)
+
+    @cached_property
+    def _copies(self) -> list[Callable[[Floats], Floats]]:
+        return training_copies(self.system, self.babble)[: self.system.enrolment_copies]
+
+
+@dataclass(frozen=True)
+class FusedScorer:
+    """The weighted sum of some scorers' normalised scores."""
+
+    weights: Mapping[str, float]
+    parts: Mapping[str, "Scorer | FusedScorer"]
+
+    def enrol(self, recordings: Sequence[Copies], speaker: str = "") -> Arrays | None:
+        return _joined(
+            {
+                name: part.enrol([[_part(name, c) for c in each] for each in recordings], speaker)
+                for name, part in self.parts.items()
+            }
+        )
+
+    def score(self, test: Arrays, models: Sequence[Model]) -> Array:
+        scores = [
+            part.score(_part(name, test), [Model(m.speaker, _part(name, m.arrays)) for m in models])
+            for name, part in self.parts.items()
+        ]
+        return np.dot([self.weights[name] for name in self.parts], scores)
+
+
+def training_copies(system: System, babble: Floats) -> list[Callable[[Floats], Floats]]:
+    add_noise = partial(noisy_copy, seed=system.seed, babble=babble, sample_rate=system.sample_rate)
+    return [partial(add_noise, copy=copy + 1) for copy in range(system.augment)]
+
+
+def speaker_digests(names: Sequence[str]) -> Array:
+    return short_keys(("speaker", name) for name in names)
+
+
+def _joined(parts: Mapping[str, Arrays | None]) -> Arrays | None:
+    if None in parts.values():
+        return None
+    return {f"{name}.{key}": a for name, part in parts.items() for key, a in (part or {}).items()}
+
+
+def _part(name: str, arrays: Arrays | None) -> Arrays:
+    start = f"{name}."
+    return {key[len(start) :]: a for key, a in (arrays or {}).items() if key.startswith(start)}
