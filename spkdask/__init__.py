@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from spkdask.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from spkdask.effects import register_effect
     from spkdask.explore import Run, open_results, open_run
     from spkdask.job import load_job
     from spkdask.pipeline.running import cancel, check, run, status, submit
@@ -29,6 +30,7 @@ __all__ = [
     "load_job",
     "open_results",
     "open_run",
+    "register_effect",
     "register_system",
     "run",
     "status",
@@ -36,6 +38,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "effects": ("register_effect",),
     "explore": ("Run", "open_results", "open_run"),
     "job": ("load_job",),
     "pipeline.running": ("cancel", "check", "run", "status", "submit"),

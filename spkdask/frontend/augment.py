@@ -1,10 +1,11 @@
-"""Noisy copies of training speech, from random streams that test noise never uses."""
+"""Noises, rooms and lines for training speech, from random streams that tests never use."""
 
 import numpy as np
 import scipy.fft
 
 from spkdask.arrays import Array, Floats
 from spkdask.frontend import noise
+from spkdask.frontend.filters import band_limited, simulated_response
 from spkdask.frontend.level import rms, speech_level
 from spkdask.hashing import random_stream
 
@@ -16,6 +17,15 @@ HISS, RUMBLE, VOICES = (-2, 2), (-8, -1), (-1, 2)
 RIPPLE_DB = 3
 LOWEST_HERTZ = 60
 
+RT60_RANGE, DRR_RANGE = (0.2, 1.0), (-10, 6)
+LOW_EDGES, HIGH_EDGES = (150, 400), (3000, 3900)
+CODING_SNR_RANGE = (10, 30)
+
+
+def stream(samples: Floats, seed: int, purpose: str, copy: int) -> np.random.Generator:
+    """Seeded by a length and the place of a peak: the same under any name, container or gain."""
+    return random_stream(seed, purpose, len(samples), int(np.argmax(samples)), copy)
+
 
 def noisy_copy(
     samples: Floats, *, copy: int, seed: int, babble: Floats, sample_rate: int
@@ -23,13 +33,12 @@ def noisy_copy(
     """Copy number `copy` of an utterance. Of any three in a row, one is in hiss, one in rumble
     and one in babble over rumble.
 
-    `babble` is a `noise.babble_track`, and may be empty. The noise is seeded by the utterance's
-    length and the place of its peak, so it is the same under any name, container or gain.
+    `babble` is a `noise.babble_track`, and may be empty.
     """
     if not len(samples):
         return samples
     length, peak = len(samples), int(np.argmax(samples))
-    rng = random_stream(seed, "training noise", length, peak, copy)
+    rng = stream(samples, seed, "training noise", copy)
     kind = ("hiss", "rumble", "babble")[(peak + copy) % 3]
     hiss = noise.white(length, sample_rate, rng)
     piece = _recoloured(hiss, HISS if kind == "hiss" else RUMBLE, sample_rate, rng)
@@ -41,6 +50,23 @@ def noisy_copy(
         piece = noise.mix(voices, piece, snr=rng.uniform(0, 15), level=rms(voices))
     level = speech_level(samples, sample_rate=sample_rate)
     return noise.mix(samples, piece, snr=rng.uniform(*SNR_RANGE), level=level)
+
+
+def random_room(sample_rate: int, rng: np.random.Generator) -> Floats:
+    """The impulse response of a room whose reflections have a colour of their own."""
+    response = simulated_response(rng.uniform(*RT60_RANGE), 0, sample_rate, rng)
+    response[0] = 0
+    response = _recoloured(response, (-2, 1), sample_rate, rng)
+    response[0] = np.linalg.norm(response) * 10 ** (rng.uniform(*DRR_RANGE) / 20)
+    return response
+
+
+def on_a_line(samples: Floats, sample_rate: int, rng: np.random.Generator) -> Floats:
+    """Through a random telephone band, with noise that follows the speech as a codec's does."""
+    hiss = noise.white(len(samples), sample_rate, rng)
+    coded = samples * (1 + hiss * np.float32(10 ** (-rng.uniform(*CODING_SNR_RANGE) / 20)))
+    low, high = rng.uniform(*LOW_EDGES), rng.uniform(*HIGH_EDGES)
+    return band_limited(coded, low, high, sample_rate=sample_rate)
 
 
 def _recoloured(

@@ -91,9 +91,12 @@ def validated(
 
 
 def _known_keys(schema: type[BaseModel], location: Sequence[int | str]) -> str:
-    for step in location[:-1]:
+    steps = iter(location[:-1])
+    for step in steps:
         if field := schema.model_fields.get(str(step)):
             schema = next(_schemas_in(field.annotation))
+            if typing.get_origin(field.annotation) is dict:
+                next(steps, None)  # a label of the user's, which may well be the name of a key
     keys = [*schema.model_fields, "systems"] if schema is Settings else list(schema.model_fields)
     if issubclass(schema, System):
         keys = [key for key in keys if key not in JOB_WIDE_OPTIONS]

@@ -1,62 +1,16 @@
 """The tables and keys of a job."""
 
 import json
-import math
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from spkdask.corpus import CorpusSpec, resolve_path
 from spkdask.evaluation import Cost
-from spkdask.frontend.level import SnrDefinition
-from spkdask.frontend.noise import GENERATORS
+from spkdask.job.effects import Channels, NoiseTable, TrainingTable
+from spkdask.job.table import Table
 from spkdask.systems import System
-
-BUILT_IN_NOISES = (*GENERATORS, "babble")
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class NoiseSource(Table):
-    """A built-in name, a file or a folder. A bare string stands for `{ path = "..." }`."""
-
-    path: str
-    channel: Annotated[int, Field(ge=0)] | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_text(cls, value: object) -> object:
-        return {"path": value} if isinstance(value, str) else value
-
-    @property
-    def is_built_in(self) -> bool:
-        return self.path in BUILT_IN_NOISES
-
-    def resolved(self, base: str) -> Self:
-        name = self.path.lower()
-        path = name if name in BUILT_IN_NOISES else resolve_path(base, self.path)
-        return self.model_copy(update={"path": path})
-
-
-class NoiseTable(Table):
-    snr: Annotated[
-        list[Annotated[float, Field(strict=True)]],
-        BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
-        Field(min_length=1),
-    ]
-    sources: Annotated[dict[str, NoiseSource], Field(min_length=1)]
-    definition: SnrDefinition = "p56"
-
-    @field_validator("snr")
-    @classmethod
-    def _noisy_and_distinct(cls, snrs: list[float]) -> list[float]:
-        noisy = list(dict.fromkeys(snr for snr in snrs if snr != math.inf))
-        if not all(-100 <= snr <= 100 for snr in noisy):
-            raise ValueError("each SNR must be from -100 to 100 dB")
-        return noisy
 
 
 class OutsideScores(Table):
@@ -87,18 +41,20 @@ class Settings(Table):
     sample_rate: Annotated[int, Field(ge=8000, le=48_000, multiple_of=50)] = 8000
     corpus: CorpusSpec
     noise: NoiseTable | None = None
+    channels: Channels = Field(default_factory=dict)
+    training: TrainingTable | None = None
     cost: Cost = Cost()
-    scores: dict[str, OutsideScores] = {}
+    scores: dict[str, OutsideScores] = Field(default_factory=dict)
 
     def resolved(self, base: str) -> Self:
         """A copy whose relative paths start at the folder `base`."""
         update: dict[str, Any] = {
             "corpus": self.corpus.resolved(base),
+            "noise": self.noise and self.noise.resolved(base),
+            "channels": {name: table.resolved(base) for name, table in self.channels.items()},
+            "training": self.training and self.training.resolved(base),
             "scores": {label: files.resolved(base) for label, files in self.scores.items()},
         }
-        if self.noise:
-            sources = {name: source.resolved(base) for name, source in self.noise.sources.items()}
-            update["noise"] = self.noise.model_copy(update={"sources": sources})
         return self.model_copy(update=update)
 
 

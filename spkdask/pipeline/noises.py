@@ -11,7 +11,8 @@ from spkdask.corpus.audio import channel_problem, low_rate_problem
 from spkdask.corpus.paths import exists, file_system
 from spkdask.errors import InputError
 from spkdask.hashing import digest
-from spkdask.job.schema import BUILT_IN_NOISES, NoiseSource, Settings
+from spkdask.job.effects import BUILT_IN_NOISES, NoiseSource
+from spkdask.job.schema import Settings
 from spkdask.pipeline.casting import Roster
 from spkdask.store.inspections import Inspect
 
