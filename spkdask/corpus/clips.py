@@ -19,9 +19,14 @@ class Clip(NamedTuple):
     seconds: float
     key: str
 
-    def read(self, sample_rate: int) -> Floats:
+    def read(self, sample_rate: int, upsample: bool = False) -> Floats:
         return read_audio(
-            self.path, sample_rate=sample_rate, start=self.start, end=self.end, channel=self.channel
+            self.path,
+            sample_rate=sample_rate,
+            start=self.start,
+            end=self.end,
+            channel=self.channel,
+            upsample=upsample,
         )
 
     def shortened(self, seconds: float) -> "Clip":

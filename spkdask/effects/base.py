@@ -37,7 +37,7 @@ class Recording:
     @cached_property
     def samples(self) -> Floats:
         if isinstance(self.source, Clip):
-            return self.source.read(self.sample_rate)
+            return self.source.read(self.sample_rate, self.upsample)
         return self.source
 
     def level(self, definition: SnrDefinition) -> float:

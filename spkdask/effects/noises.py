@@ -80,6 +80,6 @@ def _track(source: Noise, sample_rate: int, upsample: bool, part: int, /) -> Flo
         rng = random_stream(source.seed, "test noise", source.name)
         return noise.GENERATORS[source.kind](GENERATED_SECONDS * sample_rate, sample_rate, rng)
     if source.kind == "babble":
-        talkers = [Recording(clip, sample_rate, upsample).samples for clip in source.clips]
+        talkers = [clip.read(sample_rate, upsample) for clip in source.clips]
         return noise.babble_track(talkers, sample_rate=sample_rate)
-    return Recording(source.clips[part], sample_rate, upsample).samples
+    return source.clips[part].read(sample_rate, upsample)

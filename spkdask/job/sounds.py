@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from spkdask.corpus import AudioFile, audio_files
-from spkdask.corpus.audio import channel_problem, low_rate_problem
+from spkdask.corpus.audio import channel_problem, low_rate_problem, lowest_rate
 from spkdask.corpus.clips import Clip
 from spkdask.corpus.paths import exists, file_system
 from spkdask.effects import Response
@@ -70,8 +70,8 @@ class Sounds:
     def _require_usable(self, path: str, file: AudioFile, channel: int) -> None:
         if file.problem:
             raise InputError(file.problem)
-        if file.sample_rate < self.sample_rate and not self.upsample:
-            raise InputError(low_rate_problem(path, file.sample_rate, self.sample_rate))
+        if file.sample_rate < (lowest := lowest_rate(self.sample_rate, self.upsample)):
+            raise InputError(low_rate_problem(path, file.sample_rate, lowest))
         if channel >= file.channels or (channel < 0 and file.channels_differ):
             problem = channel_problem(path, file.channels, channel)
             raise InputError(f'{problem}, as in {{ path = "...", channel = 0 }}')
