@@ -1,63 +1,57 @@
-"""Audio containers as streams of float32 blocks: libsndfile's, and FFmpeg's through PyAV."""
+"""Audio files as streams of float32 blocks: libsndfile's, and FFmpeg's through PyAV."""
 
 import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import soundfile
 
 from spkdask.arrays import Floats
+from spkdask.corpus.containers import LIBSNDFILE, MPEG, Container, unknown_format
 from spkdask.corpus.paths import is_url, open_bytes
-from spkdask.corpus.sounds import BLOCK_SAMPLES, TRUNCATED, Sound
+from spkdask.corpus.sounds import BLOCK_SAMPLES, MAX_CHANNELS, TRUNCATED, Sound, spool
 from spkdask.errors import InputError
 
-HEAD_BYTES = 1024
 MP3_TAIL_BYTES = 2048
-VORBIS_PAGE_FRAMES = 255 * 1024  # the most packets on a page, at the usual largest size
-
-
-# Programs that write to a pipe cannot go back to fill in the length, and leave a huge one.
-UNKNOWN_SIZE = 0x7FFF0000
 UNKNOWN_FRAMES = 1 << 62
+MAX_RATE = 768_000
 
 
 @contextmanager
-def open_sound(path: str, given: IO[bytes] | None = None) -> Iterator[Sound]:
-    """Open a recording by its content, whatever its suffix."""
-    with given or open_bytes(path) as file, ExitStack() as stack:
-        file.seek(0)
-        head = file.read(HEAD_BYTES)
-        file.seek(0)
-        if not head:
-            raise InputError(f"{path}: is empty (0 bytes); replace it or leave it out")
-        if demuxer := _ffmpeg_demuxer(head):
-            yield _FFmpegSound(path, file, demuxer, head, stack)
-            return
+def open_sound(name: str, file: IO[bytes] | None = None) -> Iterator[Sound]:
+    """Open the recording at the path `name`, or the one that a seekable `file` holds."""
+    with ExitStack() as stack:
+        is_local = file is None and not is_url(name)
+        file = file or stack.enter_context(open_bytes(name))
+        if is_local and not file.seekable():  # a named pipe, or /dev/stdin
+            file, is_local = stack.enter_context(spool(file))[1], False
+        container = Container(name, file)
+        reader = container.format.reader
         try:
-            if head.startswith((b"ID3", b"\xff")):
-                yield _Mp3Sound(path, file, head, stack)
+            sound: Sound
+            if reader == MPEG:
+                sound = _Mp3Sound(name, container, container, stack)
+            elif reader != LIBSNDFILE:
+                sound = _FFmpegSound(name, container, stack)
+            elif is_local and container.is_unchanged:
+                # A Python file object would cost a callback for every read.
+                os.lseek(file.fileno(), 0, os.SEEK_SET)
+                sound = _LibsndfileSound(name, container, os.dup(file.fileno()), stack)
             else:
-                # By name where possible: a Python file object costs a callback for every read.
-                yield _LibsndfileSound(path, file if given or is_url(path) else path, head, stack)
+                sound = _LibsndfileSound(name, container, container, stack)
+            if not (0 < sound.rate <= MAX_RATE and 0 < sound.channels <= MAX_CHANNELS):
+                raise InputError(
+                    f"{name}: states {sound.channels} channels at {sound.rate} Hz, so {TRUNCATED}"
+                )
+            yield sound
         except soundfile.LibsndfileError as error:
-            raise InputError(
-                f"{path}: is not audio, or {TRUNCATED} ({error.error_string})"
-            ) from None
-
-
-def _ffmpeg_demuxer(head: bytes) -> str | None:
-    """FFmpeg is never left to guess, as it would follow a playlist to other files and hosts."""
-    if head[4:8] == b"ftyp":
-        return "mov"
-    if head.startswith(b"NIST_1A") and b"embedded-shorten" in head:
-        return "nistsphere"
-    if head.startswith(b"\x1a\x45\xdf\xa3"):
-        return "matroska"
-    return "aac" if head[:2] in (b"\xff\xf1", b"\xff\xf9") else None
+            if reader == MPEG:
+                raise unknown_format(name) from None
+            raise InputError(f"{name}: {TRUNCATED} ({error.error_string})") from None
 
 
 def _sphere_frames(head: bytes) -> int:
@@ -72,37 +66,28 @@ class _ForwardReader(soundfile.SoundFile):
 
 
 class _LibsndfileSound(Sound):
-    def __init__(self, path: str, source: str | IO[bytes], head: bytes, stack: ExitStack) -> None:
-        self.name = path
-        self.reader = reader = stack.enter_context(_ForwardReader(source))
+    def __init__(self, name: str, container: Container, source: Any, stack: ExitStack) -> None:
+        self.name, self.container = name, container
+        _, coding, rate = container.format
+        stated = (rate, 1, coding, "LITTLE" if coding == "PCM_16" else None, "RAW") if rate else ()
+        self.reader = reader = stack.enter_context(_ForwardReader(source, "r", *stated))
         self.rate, self.channels = reader.samplerate, reader.channels
         self.floating = reader.subtype in ("FLOAT", "DOUBLE")
-        if reader.frames < _sphere_frames(head) or self._log_shows_truncation():
-            raise InputError(f"{path}: {TRUNCATED}")
+        if reader.frames < _sphere_frames(container.head):
+            raise InputError(f"{name}: {TRUNCATED}")
         known = reader.frames < UNKNOWN_FRAMES
         self.promised = reader.frames if known else 0
         self.exact = known and soundfile.SoundFile.seekable(reader)
         if reader.format != "MP3":
             self._check_length(self.promised)
 
-    def _log_shows_truncation(self) -> bool:
-        """libsndfile reads a truncated file short without complaint, but logs what it saw."""
-        log = self.reader.extra_info
-        chunks = "data|SSND|Data Size|riff|Riff size"
-        if sizes := re.search(rf"(?:{chunks}) *: (\d+) \(should be (\d+)\)", log):
-            return int(sizes[2]) < int(sizes[1]) < UNKNOWN_SIZE
-        return self.reader.format == "OGG" and "end-of-stream" in log.lower()
-
     def _approach(self, frame: int) -> int:
         if not self.exact:
             return 0
-        # libsndfile lands on the wrong sample when it seeks into a Vorbis stream's last page.
-        margin = VORBIS_PAGE_FRAMES if self.reader.subtype == "VORBIS" else 1
-        return self.reader.seek(max(min(frame, self.promised - margin), 0))
-
-    def check_end(self) -> None:
-        if self.reader.format == "FLAC":
-            list(self.blocks(self.promised - 1))
+        if self.reader.subtype == "VORBIS":
+            # libsndfile lands on the wrong sample when it seeks into a Vorbis stream's last page.
+            frame = min(frame, self.container.last_page - 1)
+        return self.reader.seek(max(min(frame, self.promised - 1), 0))
 
     def _decode(self, needed: int | None) -> Iterator[Floats]:
         size = min(BLOCK_SAMPLES // self.channels, needed or self.reader.frames + 1)
@@ -115,13 +100,10 @@ class _LibsndfileSound(Sound):
 class _Mp3Sound(_LibsndfileSound):
     """Without a Xing or Info frame, libsndfile guesses an MP3's length and stops there."""
 
-    def __init__(self, path: str, file: IO[bytes], head: bytes, stack: ExitStack) -> None:
-        tag = 10 + sum(byte << 7 * at for at, byte in enumerate(head[9:5:-1]))
-        file.seek(tag if head.startswith(b"ID3") else 0)
-        self.guessed = not re.search(b"Xing|Info", file.read(64))
-        file.seek(0)
-        super().__init__(path, file, head, stack)
-        self.file, self.exact = file, False
+    def __init__(self, name: str, container: Container, source: Any, stack: ExitStack) -> None:
+        super().__init__(name, container, source, stack)
+        self.guessed = not re.search(b"Xing|Info", container.head[:64])
+        self.exact = False
         self.promised = 0 if self.guessed else self.promised
 
     def _approach(self, frame: int) -> int:
@@ -130,8 +112,7 @@ class _Mp3Sound(_LibsndfileSound):
 
     def _decode(self, needed: int | None) -> Iterator[Floats]:
         yield from super()._decode(needed)
-        unread = -self.file.tell() + self.file.seek(0, os.SEEK_END)
-        if self.guessed and unread > MP3_TAIL_BYTES:
+        if self.guessed and self.container.size - self.container.tell() > MP3_TAIL_BYTES:
             raise InputError(
                 f"{self.name}: does not state its length and cannot be read to its end; "
                 "repair it with: ffmpeg -i OLD.mp3 -c copy NEW.mp3"
@@ -141,24 +122,31 @@ class _Mp3Sound(_LibsndfileSound):
 class _FFmpegSound(Sound):
     """Always decoded from the start, because seeking in these containers is not exact."""
 
-    def __init__(
-        self, path: str, file: IO[bytes], demuxer: str, head: bytes, stack: ExitStack
-    ) -> None:
+    def __init__(self, name: str, container: Container, stack: ExitStack) -> None:
+        demuxer, coding, _ = container.format
         try:
             import av
         except ImportError:
             raise InputError(
-                f"{path}: m4a, AAC, WebM and shorten-coded SPHERE need PyAV; "
+                f"{name}: {coding or f'its format ({demuxer})'} needs PyAV; "
                 "install the extra spkdask[av]"
             ) from None
-        self.name = path
+        self.name = name
+        self.unreadable = InputError(
+            f"{name}: has {coding or 'a coding'} that FFmpeg cannot decode (convert it to PCM "
+            f"WAV), or {TRUNCATED}"
+        )
         try:
-            self.container = stack.enter_context(av.open(file, "r", format=demuxer))
-            self.stream = self.container.streams.audio[0]
+            self.file = stack.enter_context(
+                av.open(container, "r", format=demuxer, metadata_errors="ignore")
+            )
+            self.stream = self.file.streams.audio[0]
             self.rate, self.channels = self.stream.rate, self.stream.channels
-        except (av.FFmpegError, IndexError, AttributeError, OSError):
-            raise InputError(f"{path}: holds no audio, or {TRUNCATED}") from None
-        self.promised = _sphere_frames(head)
+        except IndexError:
+            raise InputError(f"{name}: holds no audio; replace it or leave it out") from None
+        except (av.FFmpegError, AttributeError, OSError):
+            raise (unknown_format(name) if demuxer == "aac" else self.unreadable) from None
+        self.promised = _sphere_frames(container.head)
         if demuxer == "mov" and self.stream.duration and self.stream.time_base:
             # The stated duration may count a codec's padding, which is not decoded.
             self.promised = int((self.stream.duration * self.stream.time_base - 0.5) * self.rate)
@@ -169,11 +157,8 @@ class _FFmpegSound(Sound):
 
         to_floats = av.AudioResampler("flt", frame_size=1 << 16)
         try:
-            for frame in chain(self.container.decode(self.stream), [None]):
+            for frame in chain(self.file.decode(self.stream), [None]):
                 for block in to_floats.resample(frame):
                     yield np.asarray(block.to_ndarray(), np.float32).reshape(-1, self.channels)
-        except (av.FFmpegError, ValueError) as error:
-            raise InputError(
-                f"{self.name}: uses a coding that FFmpeg lacks (convert it to WAV), "
-                f"or {TRUNCATED} ({error})"
-            ) from None
+        except (av.FFmpegError, ValueError):
+            raise self.unreadable from None

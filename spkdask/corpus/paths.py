@@ -2,19 +2,27 @@
 
 import os
 import posixpath
+import re
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
+from spkdask.corpus.containers import HEADERLESS
 from spkdask.errors import InputError
 
 AUDIO_SUFFIXES = frozenset(
     {".aac", ".aif", ".aiff", ".au", ".flac", ".m4a", ".mp3", ".mp4", ".oga", ".ogg", ".opus"}
     | {".rf64", ".sph", ".w64", ".wav", ".webm", ".wv1", ".wv2"}
+    | {".3gp", ".aifc", ".amr", ".awb", ".caf", ".m4b", ".mka", ".mp2", ".nist", ".spx", ".wma"}
+    | {".wv", *HEADERLESS}
 )
 
 REMOTE_BLOCK_BYTES = 1 << 22  # s3fs would fetch 50 MB to read a header
 CHANGE_MARKS = ("ETag", "etag", "LastModified", "last_modified", "mtime", "updated", "created")
+
+SETTLING_NANOSECONDS = 2 * 10**9
+"""A file's times are this coarse on some disks, so one just written may change again unseen."""
 
 Location = str | os.PathLike[str]
 
@@ -25,18 +33,31 @@ def is_url(path: str) -> bool:
 
 def resolve_path(base: str, path: str) -> str:
     """Make `path` absolute, starting from the folder `base`. Either may be a URL."""
+    path, base = (_plain(each) for each in (path, base))
     if is_url(path):
-        return path.removeprefix("file://")
-    path = path.replace("\\", "/")  # lists written on Windows
+        return path
     if path.startswith("~"):
-        path = os.path.expanduser(path)  # noqa: PTH111
-    base = base.removeprefix("file://")
-    if is_url(base) and not path.startswith("/"):
+        path = os.path.expanduser(path).replace("\\", "/")  # noqa: PTH111
+    # Strings, because pathlib takes ten times as long and a manifest may have a million rows.
+    if _is_absolute(path):
+        return posixpath.normpath(path)
+    if is_url(base):
         scheme, _, folder = base.rpartition("://")
         return f"{scheme}://{posixpath.normpath(posixpath.join(folder, path))}"
-    # Strings, because pathlib takes ten times as long and a manifest may have a million rows.
-    joined = path if path.startswith("/") else f"{base.rstrip('/') if base else '.'}/{path}"
-    return os.path.abspath(joined)  # noqa: PTH100
+    if not _is_absolute(base):
+        base = os.path.abspath(base).replace("\\", "/")  # noqa: PTH100
+    return posixpath.normpath(f"{base.rstrip('/')}/{path}")
+
+
+def _is_absolute(path: str) -> bool:
+    return path.startswith("/") or (path[1:3] == ":/" and path[0].isalpha())
+
+
+def _plain(path: str) -> str:
+    """Local paths take forward slashes, whichever system wrote them."""
+    if path.startswith("file://"):
+        path = re.sub("^file://(/(?=[A-Za-z]:))?", "", path)
+    return path if is_url(path) else path.replace("\\", "/")
 
 
 def parent(path: str) -> str:
@@ -58,6 +79,7 @@ def file_system(path: str) -> tuple[Any, str]:
 
 def exists(path: str) -> bool:
     system, name = file_system(path)
+    system.invalidate_cache(name)
     return bool(system.exists(name))
 
 
@@ -67,28 +89,43 @@ def open_bytes(path: str) -> BinaryIO:
         if not is_url(path):
             return open(path, "rb")  # noqa: PTH123
         system, name = file_system(path)
+        system.invalidate_cache(name)  # a listing of its folder may predate an edit
         return system.open(name, "rb", block_size=REMOTE_BLOCK_BYTES)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file; check the path") from None
     except IsADirectoryError:
         raise InputError(f"{path}: is a folder; name a file") from None
-    except (PermissionError, NotADirectoryError) as error:
-        raise InputError(f"{path}: cannot be opened: {error.strerror or error}") from None
+    except (OSError, ValueError) as error:
+        # A network's fault may pass, and is not the input's.
+        if is_url(path) and not isinstance(error, PermissionError):
+            raise
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot be opened: {cause}") from None
 
 
 def audio_files(folder: Location) -> list[str]:
     """Every audio file under `folder`, sorted. Links are followed and hidden names skipped."""
+    return [path for path in all_files(folder) if suffix(path) in AUDIO_SUFFIXES]
+
+
+def suffix(path: str) -> str:
+    return posixpath.splitext(path)[1].lower()
+
+
+def all_files(folder: Location) -> list[str]:
     folder = resolve_path(".", os.fspath(folder)).rstrip("/")
     if is_url(folder):
         system, name = file_system(folder)
-        below = [found[len(name) :] for found in system.find(name)]
+        system.invalidate_cache()
+        try:
+            below = [found[len(name) :] for found in system.find(name)]
+        except Exception as error:  # each file system has errors of its own
+            raise InputError(
+                f"{folder}: cannot be listed ({error}); name its files in a manifest"
+            ) from None
     else:
-        below = [found[len(folder) :] for found in _walk(folder)]
-    return sorted(
-        folder + name
-        for name in below
-        if "/." not in name and posixpath.splitext(name)[1].lower() in AUDIO_SUFFIXES
-    )
+        below = [found[len(folder) :].replace(os.sep, "/") for found in _walk(folder)]
+    return sorted(folder + name for name in below if "/." not in name)
 
 
 def _walk(folder: str) -> list[str]:
@@ -105,9 +142,9 @@ def _walk(folder: str) -> list[str]:
 
 
 def file_stamps(paths: Sequence[str]) -> list[str | None]:
-    """For each file, a text that changes when the file does; None if it cannot be found."""
+    """For each file, a text that changes when the file does; None if none can be trusted."""
     remote = _remote_stamps([path for path in paths if is_url(path)])
-    return [remote.get(path) or _local_stamp(path) for path in paths]
+    return [remote.get(path) if is_url(path) else _local_stamp(path) for path in paths]
 
 
 def _local_stamp(path: str) -> str | None:
@@ -115,7 +152,11 @@ def _local_stamp(path: str) -> str | None:
         status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
         return None
-    return f"{status.st_size}:{status.st_mtime_ns}"
+    # tar and container layers restore the time of modification, but nothing restores ctime.
+    times = status.st_mtime_ns, status.st_ctime_ns
+    if any(abs(time.time_ns() - moment) < SETTLING_NANOSECONDS for moment in times):
+        return None
+    return ":".join(map(str, [status.st_size, status.st_ino, *times]))
 
 
 def _remote_stamps(urls: list[str]) -> dict[str, str]:
@@ -129,7 +170,7 @@ def _remote_stamps(urls: list[str]) -> dict[str, str]:
         system.invalidate_cache()
         try:
             listing = system.ls(name, detail=True)
-        except OSError:
+        except Exception:  # a web server may refuse listings, with an error of its client's own
             continue
         entries = {posixpath.basename(entry["name"]): entry for entry in listing}
         for url in members:

@@ -58,9 +58,6 @@ class Sound(ABC):
         if position < self.promised:
             raise InputError(f"{self.name}: {TRUNCATED}")
 
-    def check_end(self) -> None:  # noqa: B027
-        """Raise for a truncation that opening could not show, without decoding everything."""
-
     def _approach(self, frame: int) -> int:
         """Move to `frame` or before it, and return the position."""
         return 0

@@ -4,7 +4,11 @@ import json
 import os
 import subprocess
 import sys
+import threading
+import time
 import tracemalloc
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import av
@@ -12,14 +16,17 @@ import fsspec
 import librosa
 import numpy as np
 import pytest
+import scipy.signal
 import soundfile
 
 from spkdask.corpus import (
     AudioFile,
     as_samples,
     audio_files,
+    decoders,
     file_stamps,
     inspect_audio,
+    paths,
     read_audio,
     resolve_path,
 )
@@ -34,11 +41,11 @@ def read(path, **options):
     return read_audio(path, sample_rate=8000, **options)
 
 
-def write_with_ffmpeg(path, codec, **options):
+def write_with_ffmpeg(path, codec, rate=8000, **options):
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate=8000, layout="mono")
+        stream = container.add_stream(codec, rate=rate, layout="mono")
         frame = av.AudioFrame.from_ndarray(CHIRP[None], format="s16", layout="mono")
-        frame.sample_rate = 8000
+        frame.sample_rate = rate
         container.mux(stream.encode(frame) + stream.encode(None))
     return str(path)
 
@@ -74,7 +81,8 @@ def test_lossless_containers_give_identical_samples(folder, name, options):
     assert read(path).dtype == np.float32
     np.testing.assert_array_equal(read(path), EXPECTED)
     digest = hashlib.sha256(Path(path).read_bytes()).hexdigest()
-    assert inspect_audio(path) == AudioFile(digest, len(CHIRP), 8000, 1)
+    fingerprint = inspect_audio(folder.sound("original.wav", CHIRP)).fingerprint
+    assert inspect_audio(path) == AudioFile(digest, len(CHIRP), 8000, 1, fingerprint=fingerprint)
 
 
 @pytest.mark.parametrize(
@@ -110,6 +118,95 @@ def test_shorten_coded_sphere_is_read_through_the_extra(folder):
     )
     path = folder.text("a.sph", header.ljust(1024).encode() + shorten(CHIRP[:2000]))
     np.testing.assert_array_equal(read(path), EXPECTED[:2000])
+
+
+def test_shorten_coded_ulaw_is_refused_with_the_command_that_converts_it(folder):
+    header = "NIST_1A\n   1024\nsample_coding -s27 ulaw,embedded-shorten-v2.00\nend_head\n"
+    assert "sph2pipe -f wav" in inspect_audio(folder.text("a.sph", header.ljust(2000))).problem
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.wav", "mp3"), ("a.wav", "g722"), ("a.g722", "g722"), ("a.aac", "aac"), ("a.mka", "flac")],
+)
+@pytest.mark.parametrize("tag", [b"", b"ID3\4\0\0\0\0\x10\0" + bytes(2048)], ids=["", "id3"])
+def test_other_codings_are_read_with_or_without_a_tag(folder, name, codec, tag):
+    content = Path(write_with_ffmpeg(folder.path / name, codec, rate=16000)).read_bytes()
+    samples = read_audio(folder.text(name, tag + content), sample_rate=16000)
+    assert abs(len(samples) - len(CHIRP)) < 2500
+    assert scipy.signal.correlate(samples, EXPECTED).max() > 0.9 * EXPECTED @ EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("suffix", "subtype"), [("ulaw", "ULAW"), ("al", "ALAW"), ("sln", "PCM_16"), ("gsm", "GSM610")]
+)
+def test_headerless_audio_is_read_only_if_its_suffix_states_the_coding(folder, suffix, subtype):
+    path = folder.sound(f"a.{suffix}", CHIRP, format="RAW", subtype=subtype)
+    with_header = folder.sound("a.wav", CHIRP, subtype=subtype)
+    np.testing.assert_array_equal(read(path), read(with_header)[: len(CHIRP)])
+    for name in ("b.raw", "b.wav"):
+        unstated = folder.text(name, b"\xff\xfb" + Path(path).read_bytes())
+        assert "headerless" in inspect_audio(unstated).problem
+    np.testing.assert_array_equal(read(folder.sound("c.raw", CHIRP, format="WAV")), EXPECTED)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "AIFF", "W64", "RF64", "AU", "NIST"])
+@pytest.mark.parametrize("written", [0, 4000])
+def test_samples_past_a_stale_size_are_read(folder, kind, written):
+    early = Path(folder.sound("early", CHIRP[:written], format=kind)).read_bytes()
+    whole = Path(folder.sound("whole", CHIRP, format=kind)).read_bytes()
+    np.testing.assert_array_equal(read(folder.text("a", early + whole[len(early) :])), EXPECTED)
+
+
+def test_what_follows_the_samples_is_not_taken_for_more(folder):
+    wav = Path(folder.sound("a.wav", CHIRP)).read_bytes()
+    for trailer in (b"cue \x10\0\0\0" + bytes(16), b"TAG" + b"title" * 25):
+        np.testing.assert_array_equal(read(folder.text("b.wav", wav + trailer)), EXPECTED)
+    assert "end to end" in inspect_audio(folder.text("b.wav", wav + wav)).problem
+    oggs = [Path(folder.sound(name)).read_bytes() for name in ("a.ogg", "b.ogg")]
+    assert "several Ogg streams" in inspect_audio(folder.text("c.ogg", b"".join(oggs))).problem
+
+
+@pytest.mark.parametrize("subtype", ["VORBIS", "OPUS"])
+def test_ogg_without_its_end_flag_is_whole(folder, subtype):
+    path = folder.sound("a.ogg", CHIRP, subtype=subtype)
+    content = Path(path).read_bytes()
+    page = bytearray(content[content.rindex(b"OggS") :])
+    page[5], page[22:26], checksum = 0, bytes(4), 0
+    for byte in page:
+        checksum ^= byte << 24
+        for _ in range(8):
+            checksum = checksum << 1 ^ (0x104C11DB7 if checksum >> 31 else 0)
+    page[22:26] = checksum.to_bytes(4, "little")
+    unflagged = folder.text("b.ogg", content[: -len(page)] + page)
+    np.testing.assert_array_equal(read(unflagged), read(path))
+    assert not inspect_audio(unflagged).problem
+
+
+@pytest.mark.parametrize("subtype", ["PCM_16", "ALAW"])
+def test_a_silent_channel_needs_no_choice_unless_it_speaks_later(folder, monkeypatch, subtype):
+    monkeypatch.setattr(decoders, "BLOCK_SAMPLES", 8000)
+    path = folder.sound("a.wav", np.column_stack([0 * CHIRP, CHIRP]), subtype=subtype)
+    np.testing.assert_array_equal(read(path), read(path, channel="B"))
+    assert not inspect_audio(path).channels_differ
+    turns = np.column_stack([CHIRP * (TIMES < 2), CHIRP * (TIMES >= 2)])
+    assert inspect_audio(folder.sound("b.wav", turns, subtype=subtype)).channels_differ
+
+
+def test_fingerprints_tell_copies_from_files_that_share_a_jingle_or_silence(folder):
+    silence, word, other = np.zeros(80000, np.int16), CHIRP[:800], CHIRP[800:1600]
+    prints = set()
+    for before, after in ((silence, silence), (CHIRP, silence[:0]), (CHIRP, silence[:999])):
+        for spoken in (word, other):
+            samples = np.concatenate([before, spoken, after])
+            copies = [folder.sound(name, samples) for name in ("a.wav", "a.flac")]
+            (fingerprint,) = {inspect_audio(path).fingerprint for path in copies}
+            prints.add(fingerprint)
+    assert len(prints) == 6
+    for name, subtype in (("a.ogg", "VORBIS"), ("a.wav", "GSM610")):
+        lossy = folder.sound(name, seconds=9, subtype=subtype)
+        decoded = folder.sound("decoded.wav", read(lossy), subtype="FLOAT")
+        assert inspect_audio(lossy).fingerprint == inspect_audio(decoded).fingerprint
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
@@ -249,7 +346,8 @@ def test_reading_audio_imports_nothing_heavy():
     assert not {"pandas", "librosa", "scipy", "pooch", "fsspec", "pydantic"} & set(modules)
 
 
-def test_urls_behave_like_local_files(folder):
+def test_urls_behave_like_local_files(folder, monkeypatch):
+    monkeypatch.setattr(paths, "SETTLING_NANOSECONDS", 0)
     local, root = folder.sound("a.flac", CHIRP), f"memory://{folder.path.name}"
     url = resolve_path(f"{root}/lists", "../audio/take [1].flac")
     fsspec.filesystem("memory").pipe(url, Path(local).read_bytes())
@@ -261,6 +359,47 @@ def test_urls_behave_like_local_files(folder):
     fsspec.filesystem("memory").pipe(url, b"other")
     folder.text("a.flac", "other")
     assert not set(file_stamps([url, local])) & set(before)
+
+
+def test_a_stamp_notices_a_file_replaced_with_its_size_and_time_kept(folder, monkeypatch):
+    path = folder.text("a.wav", "one")
+    os.utime(path, (0, 0))
+    assert file_stamps([path]) == [None]  # too fresh to trust
+    monkeypatch.setattr(paths, "SETTLING_NANOSECONDS", 0)
+    before = file_stamps([path])
+    assert all(before) and file_stamps([path]) == before
+    time.sleep(0.02)
+    os.utime(folder.text("a.wav", "two"), (0, 0))
+    assert file_stamps([path]) != before
+
+
+def test_a_web_server_need_not_list_its_folders(folder, monkeypatch):
+    class NoListings(SimpleHTTPRequestHandler):
+        def list_directory(self, path):
+            self.send_error(403)
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    folder.sound("audio/a.wav", CHIRP)
+    with HTTPServer(("127.0.0.1", 0), partial(NoListings, directory=folder.path)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/audio/a.wav"
+        assert file_stamps([url]) == [None]
+        np.testing.assert_array_equal(read(url), EXPECTED)
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("base", "path", "resolved"),
+    [
+        ("/lists", r"C:\audio\a.wav", "C:/audio/a.wav"),
+        (r"C:\corpus\lists", r"..\a.wav", "C:/corpus/a.wav"),
+        ("/lists", r"\\server\share\a.wav", "//server/share/a.wav"),
+        ("/lists", "file:///D:/a.wav", "D:/a.wav"),
+        ("s3://bucket/lists", r"..\a.wav", "s3://bucket/a.wav"),
+    ],
+)
+def test_windows_paths_stay_absolute(base, path, resolved):
+    assert resolve_path(base, path) == resolved
 
 
 def test_folders_are_listed_without_hidden_files_or_loops(folder):
