@@ -77,7 +77,9 @@ class Codec(Effect):
         if self.name in TELEPHONE_FORMATS:
             container, subtype = TELEPHONE_FORMATS[self.name][kbps]
         else:
-            container, subtype = ("OGG", "OPUS") if self.name == "opus" else ("MP3", None)
+            container, subtype = (
+                ("OGG", "OPUS") if self.name == "opus" else ("MP3", "MPEG_LAYER_III")
+            )
             # libsndfile spreads a codec's bit rates evenly over levels from 0 to just under 1.
             lowest, *_, highest = self._bit_rates(rate)
             options["compression_level"] = min((highest - kbps) / (highest - lowest), 0.9999)

@@ -16,6 +16,7 @@ from spkdask.effects import (
     Effect,
     Microphone,
     Noise,
+    Response,
     Room,
     SimulatedRoom,
     TrainingMaterial,
@@ -94,7 +95,8 @@ def find_training(
     """What training copies are made from. `talkers` must not be those of `find_conditions`."""
     finder = _Finder(sounds := Sounds(inspect, sample_rate, upsample), seed, talkers)
     babble = Noise(name="training babble", kind="babble", seed=seed, clips=talkers or ())
-    noise, rooms = None, ()
+    noise = None
+    rooms: tuple[Response, ...] = ()
     if table := settings.training:
         tested = _tested_sounds(settings, sounds)
         with finder.noting("training.noise"):
@@ -130,7 +132,8 @@ class _Finder:
             raise InputError(*self._problems)
 
     def noise(self, name: str, source: NoiseSource) -> Noise:
-        kind, clips = source.path, ()
+        kind = source.path
+        clips: tuple[Clip, ...] = ()
         if not source.is_built_in:
             kind, clips = "recorded", self._sounds.noise(source)
         elif kind in FROM_SPEECH and self._talkers is not None and not (clips := self._talkers):
@@ -178,7 +181,7 @@ def _tested_sounds(settings: Settings, sounds: Sounds) -> dict[str, str]:
     sources: list[Files | None] = [*settings.noise.sources.values()] if settings.noise else []
     for channel in settings.channels.values():
         sources += [channel.room, channel.noise, channel.microphone]
-    tested = {}
+    tested: dict[str, str] = {}
     for source in sources:
         if source and source.path and not (isinstance(source, NoiseSource) and source.is_built_in):
             with suppress(InputError):  # find_conditions reports it

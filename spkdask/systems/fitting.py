@@ -1,7 +1,7 @@
 """Train a system in this process, by the steps and choices that a job makes on a cluster."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -91,6 +91,10 @@ class Training:
         return babble_track([each[: TALKER_SECONDS * rate] for each in talkers], sample_rate=rate)
 
     @cached_property
+    def _copy_makers(self) -> list[Callable[[Floats], Floats]]:
+        return training_copies(self._system, self.babble)
+
+    @cached_property
     def state(self) -> Arrays:
         """What the steps that describe a recording learn."""
         state: Arrays = {}
@@ -156,7 +160,7 @@ class Training:
         if not steps:
             samples = self._samples[row]
             if copy:
-                samples = training_copies(self._system, self.babble)[copy - 1](samples)
+                samples = self._copy_makers[copy - 1](samples)
             return {"samples": samples}
         if (steps, row, copy) in self._described:
             return self._described[steps, row, copy]

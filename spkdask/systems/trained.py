@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from spkdask.arrays import Array, Arrays, Floats
-from spkdask.frontend.augment import noisy_copy
+from spkdask.effects import Chain, Recording, simulated_copies
 from spkdask.hashing import short_keys
 from spkdask.systems.base import Model, System
 from spkdask.systems.scorer import Copies, Scorer
@@ -106,8 +106,11 @@ class FusedScorer:
 
 
 def training_copies(system: System, babble: Floats) -> list[Callable[[Floats], Floats]]:
-    add_noise = partial(noisy_copy, seed=system.seed, babble=babble, sample_rate=system.sample_rate)
-    return [partial(add_noise, copy=copy + 1) for copy in range(system.augment)]
+    def copy(chain: Chain, samples: Floats) -> Floats:
+        return chain(Recording(samples, system.sample_rate))
+
+    chains = simulated_copies(system.augment, system.augment_with, system.seed, babble)
+    return [partial(copy, chain) for chain in chains]
 
 
 def speaker_digests(names: Sequence[str]) -> Array:
