@@ -16,13 +16,10 @@ if TYPE_CHECKING:
     from spkdask.evaluation.metrics import Cost, act_dcf, cllr, eer, min_cllr, min_dcf, rocch_eer
     from spkdask.evaluation.outside import evaluate_scores, evaluation_text
     from spkdask.evaluation.report import write_report
-    from spkdask.evaluation.results import build_results, select_speakers
-    from spkdask.evaluation.tables import (
-        breakdown_table,
-        closing_text,
-        summary_table,
-        unusable_tests,
-    )
+    from spkdask.evaluation.report_file import is_report
+    from spkdask.evaluation.results import build_results, label_scores, select_speakers
+    from spkdask.evaluation.tables import breakdown_table, closing_text, summary_table
+    from spkdask.evaluation.unusable import unusable_models, unusable_tests
 
 _HOMES = {
     "calibration": ("Calibration", "fit_calibration"),
@@ -33,8 +30,10 @@ _HOMES = {
     "metrics": ("Cost", "act_dcf", "cllr", "eer", "min_cllr", "min_dcf", "rocch_eer"),
     "outside": ("evaluate_scores", "evaluation_text"),
     "report": ("write_report",),
-    "results": ("build_results", "select_speakers"),
-    "tables": ("breakdown_table", "closing_text", "summary_table", "unusable_tests"),
+    "report_file": ("is_report",),
+    "results": ("build_results", "label_scores", "select_speakers"),
+    "tables": ("breakdown_table", "closing_text", "summary_table"),
+    "unusable": ("unusable_models", "unusable_tests"),
 }
 
 __all__ = [
@@ -54,11 +53,14 @@ __all__ = [
     "fit_calibration",
     "format_table",
     "fuse",
+    "is_report",
+    "label_scores",
     "min_cllr",
     "min_dcf",
     "rocch_eer",
     "select_speakers",
     "summary_table",
+    "unusable_models",
     "unusable_tests",
     "write_report",
     "write_scores",

@@ -1,39 +1,59 @@
 """Whether one system really beats another."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from spkdask.arrays import Array
-from spkdask.evaluation.conditions import conditions, require_labels, require_systems, titled
-from spkdask.evaluation.formats import MISSING
+from spkdask.errors import InputError
+from spkdask.evaluation.conditions import (
+    ConditionLabel,
+    by_seed,
+    conditions,
+    flatten,
+    headings,
+    require_known,
+)
 from spkdask.evaluation.metrics import Roc, best_first
 from spkdask.evaluation.results import trials_of
-from spkdask.evaluation.speakers import REPLICATES, Speakers, interval
-from spkdask.evaluation.tables import brackets, by_condition, display
+from spkdask.evaluation.runs import (
+    Results,
+    have_same_trials,
+    labelled_runs,
+    remarks,
+    titled,
+    trial_digests,
+)
+from spkdask.evaluation.sheets import MISSING
+from spkdask.evaluation.speakers import REPLICATES, Speakers
+from spkdask.evaluation.tables import brackets, display, has_seeds
 
 ROUNDING = 1e-12  # equal EERs read from different curves can differ in their last bit
+UNPAIRED_NOTE = "Not paired: the runs have different trials, which may explain the difference."
+SEEDS_NOTE = "Means over seeds. The intervals cover other speakers, not other seeds."
 
 
-def compare(results: xr.Dataset, a: str, b: str) -> pd.DataFrame:
-    """Compare the EER of `a` with that of the baseline `b`, by condition and in the noisy mean.
+def compare(results: Results, a: str, b: str) -> pd.DataFrame:
+    """Compare the EER of `a` with that of the baseline `b`, by condition and in the means.
 
-    Both systems meet the same bootstrap draws of speakers. The columns, all fractions, are `eer_a`,
-    `eer_b`, `difference` (a − b) and `ratio` (a / b), each with its 95% interval's `_low` and
-    `_high`, `relative_error_reduction` ((b − a) / b, after Wang et al.) and a `verdict`.
+    On the same trials, both systems meet the same bootstrap draws of speakers. The columns, all
+    fractions, are `eer_a`, `eer_b`, `difference` (a − b) and `ratio` (a / b), each with its 95%
+    interval's `_low` and `_high`, `relative_error_reduction` ((b − a) / b, after Wang et al.) and
+    a `verdict`. Across runs, only the conditions of both count.
     """
     return _compare_each(results, a, [b])[b]
 
 
-def comparison_table(results: xr.Dataset, a: str, b: str) -> pd.DataFrame:
+def comparison_table(results: Results, a: str, b: str) -> pd.DataFrame:
     """`compare`, as display strings."""
     return comparison_tables(results, a, [b])[b]
 
 
 def comparison_tables(
-    results: xr.Dataset, a: str, baselines: Sequence[str]
+    results: Results, a: str, baselines: Sequence[str]
 ) -> dict[str, pd.DataFrame]:
     tables = {}
     for b, found in _compare_each(results, a, baselines).items():
@@ -48,49 +68,106 @@ def comparison_tables(
             "verdict": found["verdict"],
         }
         tables[b] = pd.DataFrame(columns).rename_axis(titled(results, "EER"))
+        tables[b].attrs = found.attrs
     return tables
 
 
-def _compare_each(results: xr.Dataset, a: str, baselines: Sequence[str]) -> dict[str, pd.DataFrame]:
+@dataclass(frozen=True)
+class _Resampled:
+    """One system's EER in each condition: (1, condition, 1 + replicate), the measured one first."""
+
+    labels: list[ConditionLabel]
+    eers: Array
+
+    @classmethod
+    def of(cls, results: xr.Dataset, system: str, speakers: Speakers) -> "_Resampled":
+        results, labels = results.sel(system=[system]), conditions(results)
+        eers = np.full((1, len(labels), 1 + REPLICATES), np.nan)
+        eers[..., 0] = flatten(results.eer, labels)
+        for row, label in zip(eers[0], labels, strict=True):
+            if not np.isnan(row[0]):
+                scores = label.of(results.score).values[0]
+                order = best_first(scores)
+                roc = Roc.from_ranked(scores[order], speakers.target[order])
+                row[1:] = speakers.replicate_eers(order, roc)
+        return cls(labels, eers)
+
+    def means(self, rows: dict[str, list[str]]) -> tuple[Array, Array]:
+        """The EER of each row of a table, over its conditions and the seeds, and its replicates."""
+        means = [by_seed(self.eers, self.labels, names).mean(axis=0)[0] for names in rows.values()]
+        return np.array(means)[:, 0], np.array(means)[:, 1:]
+
+
+def _compare_each(results: Results, a: str, baselines: Sequence[str]) -> dict[str, pd.DataFrame]:
     """`compare` for several baselines, resampling `a` once."""
-    require_labels(results)
-    require_systems(results, [a, *baselines])
-    speakers = Speakers(trials_of(results), seed=results.attrs["seed"])
-    eers = by_condition(results, "eer")
-    ours = _replicate_eers(results, speakers, a)
-    tables = {}
+    runs, marks = labelled_runs(results).values(), remarks(results)
+    run_of = {system: each for each in runs for system in each.system.values.tolist()}
+    require_known("system", [a, *baselines], run_of)
+    home = run_of[a]
+    speakers = Speakers(trials_of(home), seed=home.attrs["seed"])
+    ours, tables = _Resampled.of(home, a, speakers), {}
     for b in baselines:
-        theirs = _replicate_eers(results, speakers, b)
-        table = pd.DataFrame({"eer_a": eers.loc[a], "eer_b": eers.loc[b]})
-        for name, operation in {"difference": np.subtract, "ratio": np.divide}.items():
-            with np.errstate(divide="ignore", invalid="ignore"):  # a baseline with no errors
-                table[name] = operation(table["eer_a"], table["eer_b"])
-                bounds = [interval(replicates) for replicates in operation(ours, theirs)]
-            table[[f"{name}_low", f"{name}_high"]] = bounds
-        table["relative_error_reduction"] = 1 - table["ratio"]
+        away = run_of[b]
+        is_paired = have_same_trials(home, away)
+        if away is not home and is_paired:
+            away = _in_order_of(home, away)
+        their_speakers = (
+            speakers if is_paired else Speakers(trials_of(away), seed=away.attrs["seed"])
+        )
+        theirs = _Resampled.of(away, b, their_speakers)
+        names = {label.name for label in theirs.labels}
+        if not (rows := headings([label for label in ours.labels if label.name in names])):
+            raise InputError(f"{a} and {b} have no condition in common: run them in the same ones")
+        (eer_a, replicates_a), (eer_b, replicates_b) = ours.means(rows), theirs.means(rows)
+        margins = speakers.margin(replicates_a), their_speakers.margin(replicates_b)
+        margin = speakers.margin(replicates_a - replicates_b) if is_paired else np.hypot(*margins)
+        index = pd.Index([name + marks.get(name, "") for name in rows], name="condition")
+        table = pd.DataFrame(_contrast(eer_a, eer_b, *margins, margin), index)
         low, high = table["difference_low"], table["difference_high"]
         table["verdict"] = np.select(
             [high < -ROUNDING, low > ROUNDING, low.notna(), table["difference"].notna()],
             [f"{a} is better", f"{b} is better", "no clear difference", "too few speakers"],
             MISSING,
         )
-        tables[b] = table.rename_axis("condition")
+        notes = {UNPAIRED_NOTE: not is_paired, SEEDS_NOTE: has_seeds(home) or has_seeds(away)}
+        table.attrs = {"paired": is_paired, "notes": [note for note in notes if notes[note]]}
+        tables[b] = table
     return tables
+
+
+def _in_order_of(other: xr.Dataset, results: xr.Dataset) -> xr.Dataset:
+    """`results`, whose trials are those of `other`, with them in the same order."""
+    wanted, held = (np.argsort(trial_digests(each)) for each in (other, results))
+    return results.isel(trial=held[np.argsort(wanted)])
+
+
+def _contrast(
+    a: Array, b: Array, margin_a: Array, margin_b: Array, margin: Array
+) -> dict[str, Array]:
+    """The numeric columns of `compare`, from the margins of a, of b and of their difference."""
+    # Fieller's interval, the ratios r for which a − r b may be zero, agrees with the difference's.
+    square, constant = b**2 - margin_b**2, a**2 - margin_a**2
+    middle = a * b - (margin_a**2 + margin_b**2 - margin**2) / 2
+    root = middle + np.sqrt(np.maximum(middle**2 - square * constant, 0))
+    with np.errstate(divide="ignore", invalid="ignore"):  # a baseline with no errors
+        ratio = a / b
+        bounds = (
+            np.where(constant > 0, constant / root, 0),
+            np.where(square > 0, root / square, np.inf),
+        )
+    ratio_low, ratio_high = np.where(np.isfinite(ratio + margin), bounds, np.nan)
+    return {
+        "eer_a": a,
+        "eer_b": b,
+        "difference": a - b,
+        "difference_low": a - b - margin,
+        "difference_high": a - b + margin,
+        "ratio": ratio,
+        "ratio_low": ratio_low,
+        "ratio_high": ratio_high,
+        "relative_error_reduction": 1 - ratio,
+    }
 
 
 def _times(ratio: float) -> str:
     return MISSING if np.isnan(ratio) else f"{ratio:.2f}"
-
-
-def _replicate_eers(results: xr.Dataset, speakers: Speakers, system: str) -> Array:
-    """(condition, replicate), in the order of `by_condition`."""
-    distinct = conditions(results)
-    replicates = np.full((len(distinct), REPLICATES), np.nan)
-    for row, condition in zip(replicates, distinct, strict=True):
-        scores = condition.of(results.score).sel(system=system).values
-        if not np.isnan(scores).all():
-            order = best_first(scores)
-            roc = Roc.from_ranked(scores[order], speakers.target[order])
-            row[:] = speakers.replicate_eers(order, roc)
-    noisy = replicates[[not condition.is_clean for condition in distinct]]
-    return np.vstack([replicates, noisy.mean(axis=0)]) if len(noisy) else replicates

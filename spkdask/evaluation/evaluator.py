@@ -11,7 +11,8 @@ from spkdask.errors import InputError
 from spkdask.evaluation.calibration import held_out_llrs
 from spkdask.evaluation.kernels import grouped_eers
 from spkdask.evaluation.metrics import DEFAULT_COST, Cost, Roc, act_dcf, best_first, cllr
-from spkdask.evaluation.speakers import REPLICATES, Speakers, interval, sorted_codes
+from spkdask.evaluation.speakers import REPLICATES, Speakers, sorted_codes
+from spkdask.evaluation.unusable import find_unusable
 
 CALIBRATION_FOLDS = 3
 
@@ -20,6 +21,7 @@ CALIBRATION_FOLDS = 3
 class Metric:
     title: str
     is_rate: bool = False
+    higher_is_better: bool = False
 
     @property
     def heading(self) -> str:
@@ -36,7 +38,9 @@ METRICS = {
     "cllr": Metric("Cllr"),
     "min_cllr": Metric("Minimum Cllr"),
     "failure_to_acquire": Metric("Failure to acquire", is_rate=True),
-    "identification_accuracy": Metric("Identification accuracy", is_rate=True),
+    "identification_accuracy": Metric(
+        "Identification accuracy", is_rate=True, higher_is_better=True
+    ),
 }
 
 
@@ -65,7 +69,8 @@ class Evaluator:
         self._folds = self.speakers.folds(CALIBRATION_FOLDS)
         self._tests, names = sorted_codes(trials["segment"])
         self._n_tests = len(names)
-        self._identifiable = self._closed_set_tests(sorted_codes(trials["model"])[0])
+        self._models, _ = sorted_codes(trials["model"])
+        self._identifiable = self._closed_set_tests()
 
     def measure(self, scores: Array) -> Measures:
         """Measure scores (trials,). If all are NaN, so is every measure."""
@@ -78,7 +83,8 @@ class Evaluator:
         roc = Roc.from_ranked(ranked_scores, ranked_target)
         replicates = self.speakers.replicate_eers(order, roc)
         metrics["eer"] = roc.eer()
-        metrics["eer_low"], metrics["eer_high"] = interval(replicates)
+        bounds = self.speakers.interval(np.array(metrics["eer"]), replicates)
+        metrics["eer_low"], metrics["eer_high"] = map(float, bounds)
         metrics["rocch_eer"] = roc.convex_hull().eer()
         metrics["min_dcf"] = roc.min_dcf(self.cost)
         metrics["min_cllr"] = roc.min_cllr()
@@ -86,7 +92,9 @@ class Evaluator:
             llrs = held_out_llrs(scores, self.target, self._folds)
             metrics["act_dcf"] = act_dcf(llrs, self.target, cost=self.cost)
             metrics["cllr"] = cllr(llrs, self.target)
-        metrics["failure_to_acquire"] = float(unscored_tests(scores, self._tests).mean())
+        _, tests, undecided = find_unusable(scores, self._models, self._tests)
+        failed = np.union1d(tests, self._tests[undecided])
+        metrics["failure_to_acquire"] = len(failed) / self._n_tests
         metrics["identification_accuracy"] = self._identification_accuracy(scores)
         by_speaker, by_gender = (
             grouped_eers(ranked_scores, ranked_target, groups.codes[order], groups.totals)
@@ -94,11 +102,11 @@ class Evaluator:
         )
         return Measures(metrics, by_speaker, by_gender, replicates)
 
-    def _closed_set_tests(self, models: Array) -> Array:
+    def _closed_set_tests(self) -> Array:
         """The tests of enrolled speakers, if each meets every model of the genders it meets."""
         genders, n_genders = self.by_gender.codes, len(self.by_gender.names)
-        gender_of_model = np.zeros(models.max(initial=0) + 1, int)
-        gender_of_model[models] = genders
+        gender_of_model = np.zeros(self._models.max(initial=0) + 1, int)
+        gender_of_model[self._models] = genders
         meets = np.zeros((self._n_tests, n_genders), bool)
         meets[self._tests, genders] = True
         candidates = meets @ np.bincount(gender_of_model, minlength=n_genders)
@@ -130,10 +138,3 @@ def with_all_columns(trials: pd.DataFrame) -> pd.DataFrame:
     unknown = pd.Categorical.from_codes(np.zeros(len(trials), np.int8), [""])
     defaults = {"claimed_speaker": trials["model"], "test_speaker": unknown, "gender": unknown}
     return trials.assign(**{name: value for name, value in defaults.items() if name not in trials})
-
-
-def unscored_tests(scores: Array, tests: Array) -> Array:
-    """For each test, numbered from 0 in `tests` (trials,), whether all its scores are NaN."""
-    unscored = np.ones(tests.max(initial=-1) + 1, bool)
-    unscored[tests[~np.isnan(scores)]] = False
-    return unscored

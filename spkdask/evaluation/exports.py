@@ -22,11 +22,16 @@ def write_scores(
     system: str | None = None,
     noise: str | None = None,
     snr: float = np.inf,
+    channel: str | None = None,
+    test_seconds: float | None = None,
+    enrol_seconds: float | None = None,
+    seed: int | None = None,
     format: str = "kaldi",
 ) -> None:
     """Write a line per trial: Kaldi's `model test score`, or "csv" with all that is known of it.
 
-    Scores keep every bit. `system` and `noise` may be left out where there is only one.
+    Scores keep every bit. The default is clean speech, and any other choice may be left out where
+    there is only one.
     """
     require_known("score format", [format], ["kaldi", "csv"])
     systems = results.system.values.tolist()
@@ -34,7 +39,15 @@ def write_scores(
         raise InputError(f"which system? Choose from {', '.join(systems)}")
     system = systems[0] if system is None else system
     require_systems(results, [system])
-    condition = find_condition(results, noise, snr)
+    condition = find_condition(
+        results,
+        noise,
+        snr,
+        channel=channel,
+        test_seconds=test_seconds,
+        enrol_seconds=enrol_seconds,
+        seed=seed,
+    )
     scores = condition.of(results.score).sel(system=system).values
     write = _write_kaldi if format == "kaldi" else _write_csv
     write(trials_of(results).assign(score=scores), file)

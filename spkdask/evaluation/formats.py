@@ -3,36 +3,25 @@
 import re
 from collections.abc import Callable
 
-import numpy as np
 import pandas as pd
 
 from spkdask.evaluation.conditions import require_known
+from spkdask.evaluation.latex import latex
+from spkdask.evaluation.sheets import Cell, Sheet
 
-MISSING = "n/a"
 LINE_WIDTH = 120
-
 _FORMULA = re.compile(r"(?![-+][\d.]+(e[-+]?\d+)?\Z)\s*[-+=@]")
 _MARKDOWN_SPECIALS = re.compile(r"[\\`*_|<>&$~]|\](?=\()")
-_LATEX_ESCAPES = str.maketrans(
-    {character: rf"\{character}" for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-    }
-)
 
 
 def format_table(table: pd.DataFrame, format: str) -> str:
-    """A table, with its index as the first column, as "text", "csv", "markdown" or "latex"."""
+    """A table, with its index as the first column, as "text", "csv", "markdown" or "latex".
+
+    Remarks on a noise become footnotes, except in CSV. Markdown and LaTeX set the best figures in
+    bold. LaTeX needs the booktabs package.
+    """
     require_known("table format", [format], _WRITERS)
-    header = [str(name) for name in (table.index.name or "", *table.columns)]
-    return _WRITERS[format](
-        [header, *([_text(cell) for cell in row] for row in table.itertuples())]
-    )
+    return _WRITERS[format](Sheet.of(table, footnotes=format != "csv"))
 
 
 def spreadsheet_text(text: str) -> str:
@@ -40,15 +29,9 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def _text(cell: object) -> str:
-    if isinstance(cell, float):
-        return MISSING if np.isnan(cell) else f"{cell:.4g}"
-    return str(cell)
-
-
-def _plain(rows: list[list[str]]) -> str:
+def _plain(sheet: Sheet) -> str:
     """Aligned columns. Those that do not fit the line continue in a block below."""
-    names, *columns = zip(*rows, strict=True)
+    names, *columns = zip(*sheet.lines(), strict=True)
     longest = max(map(len, names))
     margin = [name.ljust(longest) for name in names]
     blocks: list[list[str]] = []
@@ -59,37 +42,32 @@ def _plain(rows: list[list[str]]) -> str:
         blocks[-1] = [
             line + cell.rjust(width) for line, cell in zip(blocks[-1], column, strict=True)
         ]
-    return "\n\n".join(map("\n".join, blocks)) + "\n"
+    return "\n".join(["\n\n".join(map("\n".join, blocks)), *sheet.notes, ""])
 
 
-def _csv(rows: list[list[str]]) -> str:
-    cells = pd.DataFrame(rows).map(spreadsheet_text)
+def _csv(sheet: Sheet) -> str:
+    cells = pd.DataFrame(sheet.lines()).map(spreadsheet_text)
     return cells.to_csv(header=False, index=False, lineterminator="\n")
 
 
-def _markdown(rows: list[list[str]]) -> str:
-    header, *body = (
-        [_MARKDOWN_SPECIALS.sub(r"\\\g<0>", " ".join(cell.split())) for cell in row] for row in rows
-    )
+def _markdown(sheet: Sheet) -> str:
+    def show(cell: Cell) -> str:
+        text = _markdown_text(str(cell))
+        return text.replace(cell.value, f"**{cell.value}**", 1) if cell.is_best else text
+
+    header, *body = sheet.lines(show, _markdown_text)
     alignment = [":--"] + ["--:"] * (len(header) - 1)
-    return "".join(f"| {' | '.join(row)} |\n" for row in [header, alignment, *body])
+    table = "".join(f"| {' | '.join(row)} |\n" for row in [header, alignment, *body])
+    return table + (f"\n{_markdown_text(' '.join(sheet.notes))}\n" if sheet.notes else "")
 
 
-def _latex(rows: list[list[str]]) -> str:
-    header, *body = (" & ".join(map(_latex_text, row)) + r" \\" for row in rows)
-    begin = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"
-    return "\n".join([begin, r"\hline", header, r"\hline", *body, r"\hline", "\\end{tabular}\n"])
+def _markdown_text(text: str) -> str:
+    return _MARKDOWN_SPECIALS.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def _latex_text(cell: str) -> str:
-    text = " ".join(cell.split()).translate(_LATEX_ESCAPES)
-    # At the start of a row, these would be read as options of the line break above.
-    return "{}" + text if text.startswith(("[", "*")) else text
-
-
-_WRITERS: dict[str, Callable[[list[list[str]]], str]] = {
+_WRITERS: dict[str, Callable[[Sheet], str]] = {
     "text": _plain,
     "csv": _csv,
     "markdown": _markdown,
-    "latex": _latex,
+    "latex": latex,
 }

@@ -1,6 +1,9 @@
 """Scores and their metrics as one labelled Dataset."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,12 +11,23 @@ import xarray as xr
 
 from spkdask.arrays import Array
 from spkdask.errors import InputError
-from spkdask.evaluation.conditions import require_known
-from spkdask.evaluation.evaluator import METRICS, Evaluator, Measures, with_all_columns
+from spkdask.evaluation.conditions import (
+    AXES,
+    DURATIONS,
+    HEARD,
+    MEANS,
+    NONE,
+    ConditionLabel,
+    axes_of,
+    conditions,
+    flatten,
+    grid,
+    require_known,
+)
+from spkdask.evaluation.evaluator import METRICS, Evaluator, with_all_columns
 from spkdask.evaluation.metrics import DEFAULT_COST, Cost
-from spkdask.evaluation.speakers import interval
 
-GRID = ("system", "noise", "snr")
+UNITS = {"snr": "dB", "test_seconds": "s", "enrol_seconds": "s"}
 COLUMN_OF_COORDINATE = {
     "speaker": "model",
     "segment": "segment",
@@ -21,6 +35,74 @@ COLUMN_OF_COORDINATE = {
     "test_speaker": "test_speaker",
     "gender": "gender",
 }
+OUR_NAMES = {
+    *("system", "trial", "score", "target", "noise_origin", "noise_trained"),
+    *("claimed", "claimed_gender", "eer_by_speaker", "eer_by_gender"),
+    *(mean + end for mean in MEANS.values() for end in ("", "_low", "_high")),
+    *AXES,
+    *METRICS,
+    *COLUMN_OF_COORDINATE,
+}
+
+
+def label_scores(
+    scores: Array,
+    trials: pd.DataFrame,
+    *,
+    systems: Sequence[str],
+    conditions: pd.DataFrame,
+    cost: Cost = DEFAULT_COST,
+    seed: int = 0,
+    options: Mapping[str, Sequence[Any]] | None = None,
+) -> xr.Dataset:
+    """Label scores (system, condition, trial), and measure them if the trials have a `target`.
+
+    `trials` has the columns model and segment, and where they are known target, claimed_speaker,
+    test_speaker and gender. `conditions` has a row for each, in any order: noise, snr and
+    noise_origin ("none" and inf without noise), and any of channel, test_seconds, enrol_seconds
+    and seed that is to be an axis. `options` gives each swept option's value for each system, or
+    None. `seed` is that of the bootstrap and the folds.
+    """
+    shape = len(systems), len(conditions), len(trials)
+    if scores.shape != shape:
+        raise InputError(
+            f"scores have shape {scores.shape}: give (system, condition, trial) = {shape}"
+        )
+    whole = {
+        axis: conditions[axis].astype(float).fillna(np.inf)
+        for axis in DURATIONS
+        if axis in conditions
+    }
+    conditions = conditions.assign(**whole)
+    labels = [ConditionLabel(**row) for row in conditions.to_dict("records")]
+    origins = {each.noise: each.noise_origin for each in labels if each.snr != np.inf}
+    origins = origins or {NONE: NONE}
+    axes = {axis: conditions[axis].unique().tolist() for axis in AXES if axis in conditions}
+    axes["noise"] = list(origins)
+    places = grid(labels, axes)
+    trials = with_all_columns(trials)
+    results = xr.Dataset(
+        {"score": (("system", *axes, "trial"), scores.take(places, axis=1))},
+        coords={
+            "system": np.array(systems, object),
+            **{axis: _axis_variable(axis, values) for axis, values in axes.items()},
+            "noise_origin": ("noise", np.array(list(origins.values()), object)),
+            **{
+                f"option_{name}" if name in OUR_NAMES else name: option_variable(values)
+                for name, values in (options or {}).items()
+            },
+            **{
+                name: _text_variable(trials[column])
+                for name, column in COLUMN_OF_COORDINATE.items()
+            },
+        },
+        attrs={"cost": cost.model_dump_json(), "seed": seed},
+    )
+    if "target" not in trials:
+        return results
+    evaluator = Evaluator(trials, cost=cost, seed=seed)
+    results = results.assign_coords(target=("trial", evaluator.target))
+    return results.merge(_measure(evaluator, scores, labels, xr.Variable(list(axes), places)))
 
 
 def build_results(
@@ -33,33 +115,12 @@ def build_results(
     cost: Cost = DEFAULT_COST,
     seed: int = 0,
 ) -> xr.Dataset:
-    """Label scores (system, noise, snr, trial), and measure them if the trials have a `target`.
-
-    Clean speech is `snr=inf`, with the same scores under every noise. `trials` has the columns
-    model and segment, and where they are known target, claimed_speaker, test_speaker and gender.
-    """
-    shape = (len(systems), len(noises), len(snrs), len(trials))
-    if scores.shape != shape:
-        raise InputError(f"scores have shape {scores.shape}: give {(*GRID, 'trial')} = {shape}")
-    trials = with_all_columns(trials)
-    results = xr.Dataset(
-        {"score": ((*GRID, "trial"), scores)},
-        coords={
-            "system": np.array(systems, object),
-            "noise": np.array(noises, object),
-            "snr": ("snr", np.array(snrs, float), {"units": "dB"}),
-            **{
-                name: _text_variable(trials[column])
-                for name, column in COLUMN_OF_COORDINATE.items()
-            },
-        },
-        attrs={"cost": cost.model_dump_json(), "seed": seed},
-    )
-    if "target" not in trials:
-        return results
-    evaluator = Evaluator(trials, cost=cost, seed=seed)
-    results = results.assign_coords(target=("trial", evaluator.target))
-    return results.merge(_measure_grid(evaluator, scores, results.snr.values))
+    """`label_scores` for scores (system, noise, snr, trial), whose first SNR is infinite."""
+    rows = [(NONE, np.inf)] + [(noise, snr) for noise in noises for snr in snrs[1:]]
+    noisy = scores[:, :, 1:].reshape(len(systems), -1, len(trials))
+    flat = np.concatenate([scores[:, 0, :1], noisy], axis=1)
+    table = pd.DataFrame(rows, columns=["noise", "snr"])
+    return label_scores(flat, trials, systems=systems, conditions=table, cost=cost, seed=seed)
 
 
 def select_speakers(results: xr.Dataset, speakers: Iterable[str]) -> xr.Dataset:
@@ -71,33 +132,34 @@ def select_speakers(results: xr.Dataset, speakers: Iterable[str]) -> xr.Dataset:
     kept = np.flatnonzero(sides[0].isin(speakers) & sides[1].isin(speakers))
     if not len(kept):
         raise InputError("no trial has both its speakers among those chosen: choose more")
-    selected = rebuild(
-        results,
-        results.score.values[..., kept],
-        trials.iloc[kept],
-        systems=results.system.values.tolist(),
-    )
+    scores = flatten(results.score.isel(trial=kept), conditions(results))
+    selected = relabel(results, scores, trials.iloc[kept], systems=results.system.values.tolist())
     return selected.assign_coords(results.system.coords)
 
 
-def rebuild(
+def relabel(
     results: xr.Dataset, scores: Array, trials: pd.DataFrame, *, systems: Sequence[str]
 ) -> xr.Dataset:
-    """New results with the conditions, cost, seed and attributes of `results`."""
-    rebuilt = build_results(
+    """Scores (system, condition, trial) with the conditions, cost and attributes of `results`."""
+    axes = list(axes_of(results))
+    labelled = label_scores(
         scores,
         trials,
         systems=systems,
-        noises=results.noise.values.tolist(),
-        snrs=results.snr.values.tolist(),
+        conditions=pd.DataFrame(map(asdict, conditions(results)))[axes],
         cost=cost_of(results),
         seed=results.attrs["seed"],
     )
-    return rebuilt.assign_coords(results.noise.coords).assign_attrs(results.attrs)
+    if (results.snr == np.inf).all():  # which the flat list shows under no noise's name
+        labelled = labelled.isel(noise=[0] * results.noise.size)
+        labelled.coords["noise"] = np.atleast_1d(results.noise.values)
+    labelled = labelled.squeeze([axis for axis in axes if axis not in results.dims])
+    labelled = labelled.drop_vars("noise_origin").assign_coords(results.noise.coords)
+    return labelled.assign_attrs(results.attrs)
 
 
 def trials_of(results: xr.Dataset) -> pd.DataFrame:
-    """The trial list that `build_results` was given."""
+    """The trial list that `label_scores` was given."""
     trials = pd.DataFrame(
         {
             column: pd.Categorical.from_codes(*pd.factorize(results[name].values.astype(object)))
@@ -111,38 +173,60 @@ def cost_of(results: xr.Dataset) -> Cost:
     return Cost.model_validate_json(results.attrs["cost"])
 
 
+def option_variable(values: Sequence[Any]) -> xr.Variable:
+    """An option's value for each system, in a type that Zarr stores. None becomes NaN or ""."""
+    kinds = set(map(type, values))
+    if kinds in ({bool}, {int}):
+        return xr.Variable("system", np.array(values))
+    if kinds <= {int, float, type(None)}:
+        return xr.Variable("system", np.array(values, float))
+    texts = [
+        "" if value is None else value if isinstance(value, str) else json.dumps(value, default=str)
+        for value in values
+    ]
+    return xr.Variable("system", np.array(texts, object))
+
+
+def _axis_variable(axis: str, values: list) -> xr.Variable:
+    if axis in UNITS:
+        return xr.Variable(axis, np.array(values, float), {"units": UNITS[axis]})
+    return xr.Variable(axis, np.array(values, int if axis == "seed" else object))
+
+
 def _text_variable(column: pd.Series) -> xr.Variable:
     codes, names = pd.factorize(column)
     # The fast path keeps xarray from scanning millions of strings for dates.
     return xr.Variable("trial", np.asarray(names, object)[codes], fastpath=True)
 
 
-def _measure_grid(evaluator: Evaluator, scores: Array, snrs: Array) -> xr.Dataset:
-    grid, is_clean = scores.shape[:3], snrs == np.inf
-    cells: dict[tuple[int, ...], Measures] = {}
-    for system, noise, snr in np.ndindex(grid):
-        is_repeat = is_clean[snr] and noise > 0
-        cells[system, noise, snr] = (
-            cells[system, 0, snr] if is_repeat else evaluator.measure(scores[system, noise, snr])
-        )
+def _measure(
+    evaluator: Evaluator, scores: Array, labels: list[ConditionLabel], places: xr.Variable
+) -> xr.Dataset:
+    """Measure scores (system, condition, trial) once each, and lay them out as `places` says."""
+    cells = [evaluator.measure(row) for by_condition in scores for row in by_condition]
+    dims = "system", *places.dims
 
-    def stacked(values: list) -> Array:
-        return np.reshape(values, grid + np.shape(values)[1:])
+    def flat(values: list) -> Array:
+        return np.reshape(values, scores.shape[:2] + np.shape(values[0]))
 
-    measures = list(cells.values())
+    metrics = {name: flat([cell.metrics[name] for cell in cells]) for name in METRICS}
     measured = xr.Dataset(
-        {name: (GRID, stacked([cell.metrics[name] for cell in measures])) for name in METRICS},
+        {name: (dims, values[:, places.values]) for name, values in metrics.items()},
         coords={"claimed": evaluator.by_speaker.names},
     )
-    by_speaker = stacked([cell.eer_by_speaker for cell in measures])
-    measured["eer_by_speaker"] = (*GRID, "claimed"), by_speaker
+    by_speaker = flat([cell.eer_by_speaker for cell in cells])
+    measured["eer_by_speaker"] = (*dims, "claimed"), by_speaker[:, places.values]
     if (is_known := evaluator.by_gender.names != "").any():
-        by_gender = stacked([cell.eer_by_gender[is_known] for cell in measures])
-        measured["eer_by_gender"] = (*GRID, "claimed_gender"), by_gender
+        by_gender = flat([cell.eer_by_gender[is_known] for cell in cells])
+        measured["eer_by_gender"] = (*dims, "claimed_gender"), by_gender[:, places.values]
         measured.coords["claimed_gender"] = evaluator.by_gender.names[is_known]
-    if not is_clean.all():
-        replicates = stacked([cell.eer_replicates for cell in measures])[:, :, ~is_clean]
-        low, high = np.transpose([interval(means) for means in replicates.mean(axis=(1, 2))])
-        measured["noisy_eer"] = "system", measured.eer.values[:, :, ~is_clean].mean(axis=(1, 2))
-        measured["noisy_eer_low"], measured["noisy_eer_high"] = ("system", low), ("system", high)
+    replicates = flat([cell.eer_replicates for cell in cells])
+    kept = [dim for dim in dims if dim not in HEARD]
+    by_heard = places.values.reshape(-1, *places.shape[len(dims) - len(kept) :])
+    for mean, name in MEANS.items():
+        if members := [each for each in by_heard if labels[np.ravel(each)[0]].mean == mean]:
+            rates = metrics["eer"][:, members].mean(axis=1)
+            low, high = evaluator.speakers.interval(rates, replicates[:, members].mean(axis=1))
+            for end, values in {"": rates, "_low": low, "_high": high}.items():
+                measured[name + end] = kept, values
     return measured

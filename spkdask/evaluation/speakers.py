@@ -11,8 +11,12 @@ from spkdask.evaluation.metrics import Roc
 from spkdask.hashing import random_stream
 
 REPLICATES = 1000
-CONFIDENCE = 0.95
+CONFIDENCE, NORMAL_QUANTILE = 0.95, 1.96
 FEWEST_SPEAKERS = 3  # two can be drawn in only one way that leaves a non-target trial
+MOST_REGRESSED = 200  # with more speakers, the bootstrap's own variance is within about 1%
+# Errors gather on a few speakers, so a variance is less sure than that of as many normal values.
+# `jobs/benchmarks/intervals.py` measures the coverage that this gives.
+FREEDOM_PER_SPEAKER = 0.7
 MOST_SPEAKERS = 10_000  # more are drawn in groups, which bounds memory and keeps the variance
 
 
@@ -35,6 +39,38 @@ class Speakers:
             return np.full(REPLICATES, np.nan)
         ranked = self.target[order], self.claimed[order], self.true[order]
         return resampled_eers(roc.hits + roc.false_accepts, *ranked, self._draws, self._totals)
+
+    def margin(self, replicates: Array) -> Array:
+        """Half the width of the 95% interval of any figure, from its (..., replicate).
+
+        Drawing both sides of a trial overstates the variance among few speakers. So only the part
+        that is linear in the draws is kept, as in the infinitesimal jackknife.
+        """
+        from scipy.special import stdtrit
+
+        centred = np.ma.masked_invalid(replicates)  # a draw may lack one class of trial
+        centred = (centred - centred.mean(axis=-1, keepdims=True)).filled(0)
+        variance = np.mean(centred**2, axis=-1)
+        if self.count <= MOST_REGRESSED:
+            explained = np.sum((centred @ self._directions) ** 2, axis=-1) / REPLICATES
+            by_chance = (variance - explained) * self.count / (REPLICATES - self.count)
+            variance = np.maximum(explained - by_chance, 0)
+        n = max(len(np.unique(self.claimed[self.target])), FEWEST_SPEAKERS)
+        quantile = stdtrit(FREEDOM_PER_SPEAKER * (n - 1), (1 + CONFIDENCE) / 2)
+        margin = quantile * np.sqrt(variance * n / (n - 1))
+        return np.where(np.isnan(replicates).all(axis=-1), np.nan, margin)
+
+    def interval(self, rates: Array, replicates: Array) -> tuple[Array, Array]:
+        """The 95% interval of error rates (...), from their (..., replicate).
+
+        It is Wilson's, for as many independent trials as would give the same margin.
+        """
+        margin, spread = self.margin(replicates), rates * (1 - rates)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            without_errors = np.where(margin >= 0, NORMAL_QUANTILE**2 / self.target.sum(), np.nan)
+            pull = np.where(spread > 0, margin**2 / spread, without_errors)
+        middle, reach = rates + pull / 2, np.sqrt(pull * spread + pull**2 / 4)
+        return (middle - reach) / (1 + pull), (middle + reach) / (1 + pull)
 
     def folds(self, n_folds: int) -> Array:
         """For each trial, a byte with the bits of its speakers' folds set.
@@ -59,18 +95,14 @@ class Speakers:
         return draws
 
     @cached_property
+    def _directions(self) -> Array:
+        """An orthonormal basis (replicate, speaker) of whatever is linear in the draws."""
+        draws = self._draws[1:].T  # the first speaker's follow from the others'
+        return np.linalg.qr(draws - draws.mean(axis=0)).Q
+
+    @cached_property
     def _totals(self) -> Array:
         return resampled_totals(self.target, self.claimed, self.true, self._draws)
-
-
-def interval(replicates: Array) -> tuple[float, float]:
-    """The percentile interval of the replicates that have a value."""
-    values = replicates[~np.isnan(replicates)]
-    if not len(values):
-        return np.nan, np.nan
-    tail = (1 - CONFIDENCE) / 2
-    low = np.quantile(values, tail, method="lower")
-    return float(low), float(np.quantile(values, 1 - tail, method="higher"))
 
 
 def sorted_codes(column: pd.Series) -> tuple[Array, Array]:

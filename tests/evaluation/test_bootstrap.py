@@ -9,7 +9,7 @@ from spkdask.evaluation import compare, eer
 from spkdask.evaluation.evaluator import Evaluator, with_all_columns
 from spkdask.evaluation.kernels import resampled_eers, resampled_totals
 from spkdask.evaluation.metrics import Roc, best_first
-from spkdask.evaluation.speakers import Speakers, interval
+from spkdask.evaluation.speakers import Speakers
 from tests.evaluation.made_up import clean_results, make_results, make_scores, make_trials
 
 
@@ -40,7 +40,7 @@ def test_intervals_cover_the_true_eer_when_speakers_differ():
         effect = np.where(target, own[speakers.claimed], impostor)
         scores = 2.5 * target + 0.6 * effect + 0.8 * random.normal(size=len(target))
         replicates = speakers.replicate_eers(best_first(scores), Roc.from_scores(scores, target))
-        low, high = interval(replicates)
+        low, high = speakers.interval(np.array(eer(scores, target)), replicates)
         covered.append(low <= norm.cdf(-2.5 / 2) <= high)
     assert 0.91 <= np.mean(covered) <= 0.985
 

@@ -107,7 +107,7 @@ def test_markdown_renders_names_as_they_are():
 
 def test_latex_escapes_every_special_character():
     rows = format_table(AWKWARD_TABLE, "latex").splitlines()[4:-2]
-    assert [row.removesuffix(r" & -1.5 \\") for row in rows] == [
+    assert [row.removesuffix(r" & $-$1.5 \\") for row in rows] == [
         r"\textless{}script\textgreater{}",
         "=1+1",
         r"\$x\_\{",

@@ -3,22 +3,26 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from spkdask.arrays import Array
 from spkdask.errors import InputError
-from spkdask.evaluation.plots.style import COLOURS, GREY, Plot, literal, wrapped
+from spkdask.evaluation.plots.style import COLOURS, GREY, WIDE, figure_for, literal, wrapped
 
-WIDTH = 10
 SHORTEST_WAVEFORM = 128
 MOST_WAVEFORMS = 192
 WAVEFORMS_PER_ROW = 12
 
 
 def atoms(
-    dictionary: ArrayLike, *, title: str = "Dictionary", waveforms: bool | None = None
+    dictionary: ArrayLike,
+    *,
+    title: str = "Dictionary",
+    waveforms: bool | None = None,
+    ax: Axes | None = None,
 ) -> Figure:
     """A dictionary (atoms, dimensions), as waveforms in order of frequency or as a heat map.
 
@@ -27,21 +31,21 @@ def atoms(
     dictionary = _matrix(dictionary, "(atoms, dimensions)")
     if waveforms is None:
         waveforms = dictionary.shape[1] >= SHORTEST_WAVEFORM
-    figure = _waveforms(dictionary) if waveforms else _heat_map(dictionary)
-    figure.suptitle(wrapped(title, WIDTH * 0.9))
-    return figure
+    return (_waveforms if waveforms else _heat_map)(dictionary, title, ax)
 
 
 def pooled_codes(
-    codes: ArrayLike, names: Sequence[str], *, title: str = "Pooled codes of one trial"
+    codes: ArrayLike,
+    names: Sequence[str],
+    *,
+    title: str = "Pooled codes of one trial",
+    ax: Axes | None = None,
 ) -> Figure:
     """Pooled codes (speakers, atoms) on one scale: a row per speaker, the claimed one first."""
     codes = _matrix(codes, "(speakers, atoms)")
     if len(names) != len(codes):
         raise InputError(f"{len(names)} names for {len(codes)} rows of codes: give one for each")
-    figure = Plot(figsize=(WIDTH, 1.3 + 0.42 * len(codes)), layout="constrained")
-    figure.suptitle(wrapped(title, WIDTH * 0.9))
-    panel = figure.add_subplot()
+    figure, panel = _panel(ax, title, height=1.3 + 0.42 * len(codes))
     peak = np.abs(codes).max()
     floors = -np.arange(len(codes))
     edges = np.arange(codes.shape[1] + 1) - 0.5
@@ -61,6 +65,15 @@ def pooled_codes(
     return figure
 
 
+def _panel(ax: Axes | None, title: str, *, height: float) -> tuple[Figure, Axes]:
+    figure, _ = figure_for(ax, 1, (WIDE, height))
+    if ax is None:
+        figure.suptitle(wrapped(title, WIDE * 0.9))
+        return figure, figure.add_subplot()
+    ax.set_title(literal(title))
+    return figure, ax
+
+
 def _matrix(values: ArrayLike, axes: str) -> Array:
     matrix = np.asarray(values, float)
     if matrix.ndim != 2 or not matrix.size:
@@ -68,7 +81,7 @@ def _matrix(values: ArrayLike, axes: str) -> Array:
     return matrix
 
 
-def _waveforms(dictionary: Array) -> Figure:
+def _waveforms(dictionary: Array, title: str, ax: Axes | None) -> Figure:
     count, length = dictionary.shape
     by_frequency = np.argsort(np.abs(np.fft.rfft(dictionary, 4 * length)).argmax(axis=1))
     shown = dictionary[by_frequency[:: -(-count // MOST_WAVEFORMS)]]
@@ -76,20 +89,20 @@ def _waveforms(dictionary: Array) -> Figure:
     row, column = np.divmod(np.arange(len(shown))[:, None], WAVEFORMS_PER_ROW)
     x = column + np.linspace(0.05, 0.95, length)
     y = 0.42 * shown / np.where(peaks > 0, peaks, 1) - row
-    figure = Plot(figsize=(WIDTH, 1.3 + 0.42 * row.max()), layout="constrained")
-    panel = figure.add_subplot(xticks=[], yticks=[], frame_on=False)
+    figure, panel = _panel(ax, title, height=1.3 + 0.42 * row.max())
+    panel.set(xticks=[], yticks=[], frame_on=False)
     panel.add_collection(LineCollection(list(np.dstack([x, y])), color=COLOURS[0], linewidth=0.5))
     panel.set(xlim=(0, WAVEFORMS_PER_ROW), ylim=(-row.max() - 0.5, 0.5))
     panel.set_xlabel(f"{len(shown)} of {count} atoms, {length} samples each, by peak frequency")
     return figure
 
 
-def _heat_map(dictionary: Array) -> Figure:
-    figure = Plot(figsize=(WIDTH, 3.4), layout="constrained")
-    panel = figure.add_subplot(xlabel="Atom", ylabel="Feature")
+def _heat_map(dictionary: Array, title: str, ax: Axes | None) -> Figure:
+    figure, panel = _panel(ax, title, height=3.4)
+    panel.set(xlabel="Atom", ylabel="Feature")
     peak = np.abs(dictionary).max() or 1
     image = panel.imshow(
         dictionary.T, cmap="RdBu_r", vmin=-peak, vmax=peak, aspect="auto", interpolation="none"
     )
-    figure.colorbar(image, label="Weight", pad=0.015)
+    figure.colorbar(image, ax=panel, label="Weight", pad=0.015)
     return figure

@@ -1,5 +1,6 @@
-"""Plots of a set of results."""
+"""Plots of the scores themselves."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,11 @@ from matplotlib.patches import Patch
 from scipy.special import ndtri as probit
 
 from spkdask.arrays import Array
-from spkdask.evaluation.conditions import (
-    conditions,
-    find_condition,
-    noise_marks,
-    require_labels,
-    titled,
-)
+from spkdask.evaluation.conditions import conditions as conditions_of
+from spkdask.evaluation.conditions import find_condition, require_known, require_labels
 from spkdask.evaluation.metrics import Roc
-from spkdask.evaluation.plots.style import COLOURS, MARKERS, add_legend, panels, system_style
+from spkdask.evaluation.plots.style import COLOURS, Layout, Panels, system_style
+from spkdask.evaluation.runs import Results, labelled_runs, remarks, titled
 
 DET_TICKS = np.array([0.1, 1, 5, 20, 50, 80])
 DET_LIMITS = probit([0.0005, 0.9])
@@ -26,85 +23,73 @@ DET_POINTS = 400
 FEWEST_BINS, MOST_BINS = 10, 50
 
 
-def det(results: xr.Dataset) -> Figure:
-    """Detection error trade-off curves on probit axes: a panel per condition, a line per system."""
-    require_labels(results)
-    distinct, systems = conditions(results), results.system.values.tolist()
-    figure, axes = panels(
-        [condition.name for condition in distinct],
-        title=titled(results, "Detection error trade-off"),
+def det(results: Results, *, conditions: Sequence[str] | None = None, ax: Panels = None) -> Figure:
+    """Detection error trade-off curves on probit axes: a line per system and seed.
+
+    There is a panel for each condition, or for those that `conditions` names as a table does.
+    """
+    runs, marks = labelled_runs(results).values(), remarks(results)
+    scored = [(each, label) for each in runs for label in conditions_of(each)]
+    known = list(dict.fromkeys(label.name for _, label in scored))
+    require_known("condition", names := conditions or known, known)
+    systems = [system for each in runs for system in each.system.values.tolist()]
+    styles = {system: system_style(index) for index, system in enumerate(systems)}
+    figure, axes = Layout(
+        "Detection error trade-off",
         x="False accepts (%)",
         y="Misses (%)",
         height=2.8,
-        keys=systems,
-    )
+        legend={system: Line2D([], [], **style) for system, style in styles.items()},
+        caveat=titled(results, ""),
+    ).draw([name + marks.get(name, "") for name in names], ax)
     ticks = probit(DET_TICKS / 100), [f"{tick:g}" for tick in DET_TICKS]
-    for panel, condition in zip(axes, distinct, strict=True):
+    for panel, name in zip(axes, names, strict=True):
         panel.plot(DET_LIMITS, DET_LIMITS, color="0.8", linewidth=0.8)
-        for index, scores in enumerate(condition.of(results.score).values):
-            roc = Roc.from_scores(scores, results.target.values)
-            if roc.has_both_classes and not np.isnan(scores).all():
-                panel.plot(*_det_curve(roc), **system_style(index))
-        if perfect := int((condition.of(results.eer) == 0).sum()):
-            note = f"no errors: {perfect} of {len(systems)} systems"
+        perfect = set()
+        for each, label in [(each, label) for each, label in scored if label.name == name]:
+            measured = each.system.values, label.of(each.eer).values, label.of(each.score).values
+            for system, eer, scores in zip(*measured, strict=True):
+                if eer == 0:
+                    perfect.add(system)
+                if not np.isnan(eer):
+                    roc = Roc.from_scores(scores, each.target.values)
+                    panel.plot(*_det_curve(roc), **styles[system])
+        if perfect:
+            note = f"no errors: {len(perfect)} of {len(systems)} systems"
             panel.text(0.12, 0.02, note, transform=panel.transAxes, fontsize=8)
         panel.set_xticks(*ticks)
         panel.set_yticks(*ticks)
         panel.set(xlim=DET_LIMITS, ylim=DET_LIMITS)
         panel.grid(color="0.92")
-    add_legend(figure, [Line2D([], [], **system_style(i)) for i in range(len(systems))], systems)
-    return figure
-
-
-def eer_against_snr(results: xr.Dataset) -> Figure:
-    """EER with its 95% interval, from clean speech to the lowest SNR: a panel per noise."""
-    require_labels(results)
-    marks, systems = noise_marks(results), results.system.values.tolist()
-    figure, axes = panels(
-        [noise + mark for noise, mark in marks.items()],
-        title=titled(results, "EER against SNR, with 95% intervals"),
-        x="SNR (dB)",
-        y="EER (%)",
-        height=3.0,
-        keys=systems,
-    )
-    rates = 100 * results[["eer", "eer_low", "eer_high"]].sortby("snr", ascending=False)
-    snrs = rates.snr.values
-    places, step = _snr_places(snrs)
-    top = 1.05 * np.nanmax(rates.to_dataarray().values, initial=1)
-    styles: list[dict[str, Any]] = [
-        system_style(index) | {"marker": MARKERS[index % len(MARKERS)], "markersize": 4}
-        for index in range(len(systems))
-    ]
-    for panel, noise in zip(axes, marks, strict=True):
-        curves = rates.sel(noise=noise).to_dataarray().transpose("system", ...).values
-        for index, (eer, low, high) in enumerate(curves):
-            # Side by side, so that intervals do not hide each other.
-            x = places + (index - (len(systems) - 1) / 2) * step * min(0.05, 0.4 / len(systems))
-            panel.plot(x, eer, **styles[index])
-            panel.vlines(x, low, high, color=styles[index]["color"], linewidth=0.9, alpha=0.7)
-        panel.set_xticks(places, ["clean" if snr == np.inf else f"{snr:g}" for snr in snrs])
-        panel.set(xlim=(places[0] + step / 2, places[-1] - step / 2), ylim=(-0.02 * top, top))
-        panel.grid(axis="y", color="0.92")
-    add_legend(figure, [Line2D([], [], **style) for style in styles], systems)
     return figure
 
 
 def score_distributions(
-    results: xr.Dataset, *, noise: str | None = None, snr: float = np.inf
+    results: xr.Dataset,
+    *,
+    noise: str | None = None,
+    snr: float = np.inf,
+    ax: Panels = None,
+    **others: Any,
 ) -> Figure:
-    """Histograms of target and non-target scores in one condition: a panel per system."""
+    """Histograms of target and non-target scores in one condition: a panel per system.
+
+    `others` choose the `channel`, `test_seconds`, `enrol_seconds` and `seed`.
+    """
     require_labels(results)
-    condition, target = find_condition(results, noise, snr), results.target.values
+    condition, target = find_condition(results, noise, snr, **others), results.target.values
     classes = {"non-target": (~target, COLOURS[1]), "target": (target, COLOURS[0])}
-    figure, axes = panels(
-        results.system.values.tolist(),
-        title=titled(results, f"Scores: {condition.name}"),
+    figure, axes = Layout(
+        "Scores: " + condition.name_with_seed + remarks(results).get(condition.name, ""),
         x="Score",
         y="Share of class",
         height=2.0,
-        keys=list(classes),
-    )
+        legend={
+            name: Patch(color=colour, alpha=0.55, linewidth=0)
+            for name, (_, colour) in classes.items()
+        },
+        caveat=titled(results, ""),
+    ).draw(results.system.values.tolist(), ax)
     for panel, scores in zip(axes, condition.of(results.score).values, strict=True):
         panel.set_yticks([])
         scored = np.isfinite(scores)
@@ -122,8 +107,6 @@ def score_distributions(
             counts, _ = np.histogram(values.clip(edges[0], edges[-1]), edges)
             panel.stairs(counts / len(values), edges, fill=True, color=colour, alpha=0.55)
         panel.locator_params(axis="x", nbins=5)
-    keys = [Patch(color=colour, alpha=0.55, linewidth=0) for _, colour in classes.values()]
-    add_legend(figure, keys, list(classes))
     return figure
 
 
@@ -138,10 +121,3 @@ def _det_curve(roc: Roc) -> tuple[Array, Array]:
         probit(np.interp(samples, along, p).clip(1e-6, 1 - 1e-6)) for p in (p_false_accept, p_hit)
     )
     return x, -y
-
-
-def _snr_places(snrs: Array) -> tuple[Array, float]:
-    """Falling SNRs on a decibel axis, with clean speech a step above the rest, and that step."""
-    finite = snrs[snrs != np.inf]
-    step = float(-np.diff(finite).mean()) if len(finite) > 1 else 5.0
-    return np.where(snrs == np.inf, (finite[0] if len(finite) else 0) + step, snrs), step
