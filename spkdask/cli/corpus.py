@@ -70,7 +70,7 @@ def scan(
     folders: Annotated[list[str], Argument(help="Trees of SPEAKER/[SESSION/]file.")],
     out: Annotated[Path, Option(help="Where to write the lists and job.")] = Path(),
     genders: Annotated[str | None, Option(help="A list of 'speaker f|m' lines.")] = None,
-    channel: Annotated[int | None, Option(min=0, help="The channel to use, from 0.")] = None,
+    channel: Annotated[str | None, Option(help="The channel to use: from 0, or A or B.")] = None,
     background_share: BackgroundShare = 0.33,
     enrol_seconds: EnrolSeconds = 120,
     background_seconds: BackgroundSeconds = 120,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from spkdask.corpus.paths import AUDIO_SUFFIXES, audio_files, file_stamps, resolve_path
     from spkdask.corpus.protocol import Protocol
     from spkdask.corpus.scanning import read_genders, scan
-    from spkdask.corpus.scores import read_scores
+    from spkdask.corpus.scores import read_scores, score_warnings
     from spkdask.corpus.spec import CorpusSpec
     from spkdask.corpus.synth import synthesize
     from spkdask.corpus.trials import read_trials
@@ -39,6 +39,7 @@ __all__ = [
     "read_utterance",
     "resolve_path",
     "scan",
+    "score_warnings",
     "synthesize",
 ]
 
@@ -50,7 +51,7 @@ _HOMES = {
     "paths": ("AUDIO_SUFFIXES", "audio_files", "file_stamps", "resolve_path"),
     "protocol": ("Protocol",),
     "scanning": ("read_genders", "scan"),
-    "scores": ("read_scores",),
+    "scores": ("read_scores", "score_warnings"),
     "spec": ("CorpusSpec",),
     "synth": ("synthesize",),
     "trials": ("read_trials",),

@@ -1,84 +1,76 @@
 """Kaldi data directories: wav.scp, with optional utt2spk, spk2gender and segments."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from spkdask.corpus.lists import open_list
 from spkdask.corpus.paths import exists, parent, resolve_path
 from spkdask.corpus.pipes import Recording, parse_recording
-from spkdask.corpus.rows import MAX_UTTERANCES, Row, parse_gender, parse_span
+from spkdask.corpus.rows import MAX_UTTERANCES, Findings, Row, at_line, parse_gender, parse_span
+from spkdask.errors import InputError
 
 Value = TypeVar("Value")
 RECIPE_DEPTH = 4
 
 
-def read_kaldi(folder: str, role: str, audio_root: str | None) -> tuple[list[Row], list[str]]:
-    """The rows of a data directory, and the problems of those that could not be read."""
-    problems: list[str] = []
-    recordings = _read_table(f"{folder}/wav.scp", parse_recording, problems)
-    speakers = _read_table(f"{folder}/utt2spk", str, problems)
-    genders = _read_table(f"{folder}/spk2gender", parse_gender, problems)
-    segments = _read_table(f"{folder}/segments", _parse_segment, problems)
+def read_kaldi(folder: str, role: str, audio_root: str | None, findings: Findings) -> Iterator[Row]:
+    """The rows of a data directory."""
+    recordings = _read_table(f"{folder}/wav.scp", parse_recording, findings)
+    speakers = _read_table(f"{folder}/utt2spk", sys.intern, findings)
+    genders = _read_table(f"{folder}/spk2gender", parse_gender, findings)
+    segments = _read_table(f"{folder}/segments", _parse_segment, findings)
     if not recordings:
-        return [], [f"{folder}/wav.scp: is empty; write 'recording-id path' on each line"]
+        raise InputError(f"{folder}/wav.scp: is empty; write 'recording-id path' on each line")
     if not speakers and role != "test":
-        return [], [*problems, f"{folder}/utt2spk: is missing or empty; it names the speakers"]
-    whole = parse_span("", "")
-    segments = segments or {
-        name: (place, (name, *whole)) for name, (place, _) in recordings.items()
-    }
+        raise InputError(f"{folder}/utt2spk: is missing or empty; it names the speakers")
     root = audio_root or _find_root(folder, [found for _, found in recordings.values() if found])
-
-    rows = []
-    for name, (place, segment) in segments.items():
-        if segment is None:
+    place, whole = f"{folder}/{'segments' if segments else 'wav.scp'}", parse_span("", "")
+    for name, (line, _) in (segments or recordings).items():
+        if (segment := segments[name][1] if segments else (name, *whole)) is None:
             continue
         recording_id, start, end = segment
-        speaker = speakers.get(name, ("", ""))[1] or ""
+        speaker = speakers.get(name, (0, ""))[1] or ""
         if recording_id not in recordings:
-            problems.append(f"{place}: the recording {recording_id!r} is not in wav.scp; add it")
+            findings.add(place, line, f"the recording {recording_id!r} is not in wav.scp; add it")
         elif speakers and name not in speakers:
-            problems.append(f"{place}: {name!r} is not in utt2spk; add its speaker there")
+            findings.add(place, line, f"{name!r} is not in utt2spk; add its speaker there")
         elif recording := recordings[recording_id][1]:
-            gender = genders.get(speaker, ("", ""))[1] or ""
+            gender = genders.get(speaker, (0, ""))[1] or ""
             if role == "test" and speaker == name:  # how Kaldi says that the speaker is unknown
                 speaker = ""
             path = resolve_path(root, recording.path)
             model = speaker if role == "enrol" else ""
             cells = recording_id, gender, start, end, recording.channel, model
-            rows.append(Row(place, name, path, speaker, role, *cells))
-    problems += [
-        f"{place}: {name!r} has no audio; add it to wav.scp or segments, or remove the line"
-        for name, (place, _) in speakers.items()
-        if name not in segments
-    ]
-    return rows, problems
+            yield Row(place, name, path, speaker, role, *cells, line=line, rate=recording.rate)
+    for name, (line, _) in speakers.items():
+        if name not in (segments or recordings):
+            remedy = "add it to wav.scp or segments, or remove the line"
+            findings.add(f"{folder}/utt2spk", line, f"{name!r} has no audio; {remedy}")
 
 
 def _read_table(
-    path: str, parse: Callable[[str], Value], problems: list[str]
-) -> dict[str, tuple[str, Value | None]]:
-    """Map each line's first word to its place and the rest of it, parsed; None if that failed."""
-    table: dict[str, tuple[str, Value | None]] = {}
-    if not exists(path):
+    path: str, parse: Callable[[str], Value], findings: Findings
+) -> dict[str, tuple[int, Value | None]]:
+    """Map each line's first word to its number and the rest of it, parsed; None if that failed."""
+    table: dict[str, tuple[int, Value | None]] = {}
+    if not exists(path) and not exists(path := f"{path}.gz"):
         return table
-    with open_list(path, max_lines=MAX_UTTERANCES) as text:
-        for number, line in enumerate(map(str.strip, text), start=1):
-            if not line or line.startswith("#"):
+    with open_list(path, max_lines=MAX_UTTERANCES) as lines:
+        for line, text in enumerate(map(str.strip, lines), start=1):
+            if not text or text.startswith("#"):
                 continue
-            place = f"{path}, line {number}"
-            key, *rest = line.split("\t" if "\t" in line else None, maxsplit=1)
-            key = key.strip()
-            if key in table:
-                problems.append(f"{place}: {key!r} is also at {table[key][0]}; make ids unique")
-                continue
-            table[key] = place, None
+            key, *rest = text.split("\t" if "\t" in text else None, maxsplit=1)
             try:
+                if (key := key.strip()) in table:
+                    other = at_line(path, table[key][0])
+                    raise ValueError(f"{key!r} is also at {other}; make ids unique")
+                table[key] = line, None
                 if not rest:
                     raise ValueError(f"nothing follows {key!r}; put a space or tab after the id")
-                table[key] = place, parse(rest[0].strip())
+                table[key] = line, parse(rest[0].strip())
             except ValueError as error:
-                problems.append(f"{place}: {error}")
+                findings.add(path, line, error)
     return table
 
 

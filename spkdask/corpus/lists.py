@@ -1,13 +1,15 @@
 """The one reader of text lists: manifests, trials, scores and Kaldi's files."""
 
 import csv
+import gzip
 import io
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, islice
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +24,14 @@ BLOCK_CELLS = 30_000
 BLOCK_CHARACTERS = 1 << 18
 END_OF_LINE = "\ud800"  # a lone surrogate, which no UTF-8 text can hold
 MAX_LINE_BYTES = 1 << 22
+
+_QUOTED = re.compile(r'"([^"]|"")*"')
+_SELECTS_AUDIO = re.compile(
+    "(seg|segment|utt|utterance|speech|clip|audio|call|time|t|ms|sample|frame|test|enroll?|model)?"
+    "(start|begin|beg|onset|offset|stop|end|finish|side|channel|chan)(time)?(in)?"
+    "(s|secs?|seconds|ms|msec|milliseconds|min|minutes|samples?|frames?|index|idx|id|no|number|"
+    "num|at|pos|position|point|stamp)?|(first|last)(sample|frame)|from|to|ch|t0|t1|[tx]min|[tx]max"
+)
 
 
 class Block(NamedTuple):
@@ -62,14 +72,21 @@ class Block(NamedTuple):
 def open_list(path: str, *, max_lines: int) -> Iterator[TextIO]:
     """Open a list as text, refusing one that is too long before any of it is parsed."""
     try:
-        with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as text:
+        with ExitStack() as stack:
+            file: Any = stack.enter_context(open_bytes(path))
+            if path.lower().endswith(".gz"):
+                file = gzip.GzipFile(fileobj=file, mode="rb")
+            text = stack.enter_context(io.TextIOWrapper(file, encoding="utf-8-sig"))
             if text.seekable():
                 _check_size(path, text, max_lines)
             yield text
     except UnicodeError:
         raise InputError(
-            f"{path}: is not UTF-8 text; save it as UTF-8 (from Excel, as 'CSV UTF-8')"
+            f"{path}: is not UTF-8 text; save it as UTF-8 (from Excel, as 'CSV UTF-8'), or if it "
+            "is compressed, unpack it or name a gzipped list *.gz"
         ) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path}: is not a whole gzip file; replace it, or rename it") from None
 
 
 def _check_size(path: str, text: TextIO, max_lines: int) -> None:
@@ -92,8 +109,10 @@ def read_blocks(path: str, *, min_width: int, max_lines: int) -> Iterator[Block]
         separator = _find_separator(sample, min_width)
         if separator == " " and not any('"' in line for line in sample):
             blocks = _split_on_blanks("".join(sample), text)
+        elif separator == "\t" and _has_bare_quotes(sample):
+            blocks = _split_as_csv(path, chain(sample, text), separator, csv.QUOTE_NONE)
         else:
-            blocks = _split_as_csv(path, chain(sample, text), separator)
+            blocks = _split_as_csv(path, chain(sample, text), separator, csv.QUOTE_MINIMAL)
         yield from (block for block in blocks if len(block.lines))
 
 
@@ -109,6 +128,19 @@ def _find_separator(sample: list[str], min_width: int) -> str:
             with suppress(csv.Error):
                 votes[sniffer.sniff(unquoted, "".join(offered)).delimiter] += 1
     return max(SEPARATORS, key=votes.__getitem__) if votes else " "
+
+
+def _has_bare_quotes(sample: list[str]) -> bool:
+    """Whether a tabbed list is of the kind that quotes nothing, as Common Voice's are.
+
+    There a quotation mark is part of a sentence. A spreadsheet's always enclose a whole cell, or
+    one that goes on past the line, which leaves that line or the next short of cells.
+    """
+    rows = [line.rstrip("\n").split("\t") for line in sample if line.strip()]
+    quoted = [cell for row in rows for cell in row if cell.startswith('"')]
+    if not quoted:
+        return True
+    return len(set(map(len, rows))) == 1 and not all(map(_QUOTED.fullmatch, quoted))
 
 
 def _split_on_blanks(start: str, text: TextIO) -> Iterator[Block]:
@@ -132,8 +164,8 @@ def _is_tabbed(row: str) -> bool:
     return row.strip().count("\t") > 1
 
 
-def _split_as_csv(path: str, lines: Iterator[str], separator: str) -> Iterator[Block]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _split_as_csv(path: str, lines: Iterator[str], separator: str, quoting: Any) -> Iterator[Block]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
     numbers, rows, size = [1], [], 0
     try:
         for cells in reader:
@@ -142,6 +174,8 @@ def _split_as_csv(path: str, lines: Iterator[str], separator: str) -> Iterator[B
                 cell.partition("\n")[2].count(separator) > 1 for cell in cells
             ):
                 raise csv.Error
+            if quoting == csv.QUOTE_NONE:
+                cells = [_unquoted(cell) if cell[:1] == '"' else cell for cell in cells]
             typed_with_spaces = separator == "\t" and len(cells) == 1
             rows.append(cells[0].split() if typed_with_spaces else cells)
             numbers.append(reader.line_num + 1)
@@ -153,6 +187,10 @@ def _split_as_csv(path: str, lines: Iterator[str], separator: str) -> Iterator[B
             f"{path}, line {numbers[-1]}: a quotation mark is not closed; close or remove it"
         ) from None
     yield _pack(numbers[:-1], rows)
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
 
 
 def _pack(lines: ArrayLike, rows: list[list[str]]) -> Block:
@@ -178,3 +216,13 @@ def is_comment(first_cell: str) -> bool:
 def heading(cell: str) -> str:
     """A column's name without its case, spacing and punctuation."""
     return "".join(filter(str.isalnum, cell.lower()))
+
+
+def selects_audio(cell: str) -> bool:
+    """Whether a heading reads as a time in a recording, or as its channel."""
+    return _SELECTS_AUDIO.fullmatch(heading(cell)) is not None
+
+
+def ignored_columns(path: str, headings: list[str]) -> list[str]:
+    """The note that lists them, if there are any."""
+    return [f"{path}: ignoring the columns {', '.join(map(repr, headings))}"] if headings else []

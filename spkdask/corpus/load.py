@@ -1,21 +1,24 @@
 """From a job's `[corpus]` table to checked tables of utterances and trials."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from spkdask.corpus import checks
+from spkdask.corpus import checks, rows
 from spkdask.corpus.inspection import AudioFile, inspect_locally
 from spkdask.corpus.pairs import MAX_TRIALS
-from spkdask.corpus.rows import NO_CHANNEL, SYNTHETIC, Row
-from spkdask.corpus.sources import read_lists
+from spkdask.corpus.rows import NO_CHANNEL, SYNTHETIC, Findings
+from spkdask.corpus.sources import BATCH_ROWS, read_lists
 from spkdask.corpus.spec import CorpusSpec
 from spkdask.errors import InputError
 from spkdask.hashing import digest
 
-COLUMNS = [*Row._fields[1:], "seconds", "audio_key"]
+COLUMNS = [*rows.COLUMNS, "seconds", "audio_key", "digest", "fingerprint", "sample_rate"]
+INSPECTED_AT_ONCE = 100_000
+
+Inspect = Callable[[list[str]], Sequence[AudioFile] | pd.DataFrame]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,39 +27,58 @@ class Corpus:
     """One row for each utterance in each role, sorted by role and id.
 
     The manifest's columns, where "", NaN or -1 stands for a cell that was not given; `seconds`;
-    and `audio_key`, which changes only when the row's samples do.
+    `audio_key`, which changes only when the row's samples do; and its file's `digest`,
+    `fingerprint` and `sample_rate`, as in `AudioFile`.
     """
     trials: pd.DataFrame
     """Categorical `model`, `segment`, `test_speaker` and `gender`, and `target` if it is known."""
+    notes: list[str] = field(default_factory=list)
+    """What was ignored or looks doubtful, for the user to read."""
 
     @property
     def is_synthetic(self) -> bool:
-        sets = self.utterances.loc[self.utterances["role"] == "test", "set"]
-        return bool((sets == SYNTHETIC).any())
+        table = self.utterances
+        return bool(((table["role"] == "test") & (table["set"] == SYNTHETIC)).any())
+
+    def shortened(self, enrol_seconds: float | None, test_seconds: float | None) -> "Corpus":
+        """Only the first `enrol_seconds` of each model and `test_seconds` of each test."""
+        table = self.utterances.copy(deep=False)
+        allowed = pd.Series(np.inf, table.index)
+        if test_seconds:
+            allowed[table["role"] == "test"] = test_seconds
+        if enrol_seconds:
+            enrol = table[["model", "seconds"]][table["role"] == "enrol"]
+            before = enrol.groupby("model")["seconds"].cumsum() - enrol["seconds"]
+            allowed[enrol.index] = (enrol_seconds - before).round(6)
+        if not (cut := allowed < table["seconds"]).any():
+            return self
+        table.loc[cut, "end"] = table["start"].fillna(0) + allowed
+        table.loc[cut, "seconds"] = allowed
+        table.loc[cut, "audio_key"] = _audio_keys(table[cut])
+        kept = table if (allowed > 0).all() else table[allowed > 0].reset_index(drop=True)
+        return replace(self, utterances=kept)
 
 
 def load_corpus(
-    spec: CorpusSpec,
-    *,
-    sample_rate: int,
-    inspect: Callable[[list[str]], list[AudioFile]] | None = None,
+    spec: CorpusSpec, *, sample_rate: int, inspect: Inspect | None = None, upsample: bool = False
 ) -> Corpus:
     """Read and check a corpus, raising one InputError with every problem of its lists and audio.
 
-    `inspect` describes audio files, each named once. By default local threads do it.
+    `inspect` describes audio files, each named once, up to 100,000 at a call. By default local
+    threads do it. With `upsample`, audio may be under `sample_rate`, as for `read_audio`.
     """
-    spec = spec.resolved(".")
-    rows, trials, problems = read_lists(spec)
-    if not rows:
+    spec, findings = spec.resolved("."), Findings()
+    table, trials = read_lists(spec, findings)
+    problems = list(dict.fromkeys(findings.problems))
+    if not len(table):
         raise InputError(*problems)
-    rows.sort(key=lambda row: (row.role, row.id))
-    table = pd.DataFrame(rows, columns=Row._fields)
+    _sort(table)
     if spec.channel is not None:
         table["channel"] = table["channel"].replace(NO_CHANNEL, spec.channel)
     problems += checks.list_problems(table)
     table["gender"] = _share_genders(table)
-    table = _describe_audio(table, inspect or inspect_locally)
-    problems += checks.audio_problems(table, sample_rate)
+    _describe_audio(table, inspect or inspect_locally)
+    problems += checks.audio_problems(table, sample_rate, upsample)
     if spec.trials is None:
         try:
             trials = _every_trial(table)
@@ -66,31 +88,57 @@ def load_corpus(
         problems += checks.trial_problems(table, trials, spec.trials)
     if problems or trials is None:
         raise InputError(*problems)
-    table = _shorten(table, spec)
-    spans = (table[name].tolist() for name in ("digest", "start", "end", "channel"))
-    table["audio_key"] = list(map(digest, *spans))
-    return Corpus(table[COLUMNS], _describe_trials(table, trials))
+    table = table[[name for name in COLUMNS if name in table]]
+    table["audio_key"] = _audio_keys(table)
+    speakers = table["speaker"][table["role"] != "background"].unique()
+    if len(speakers) == 1 and speakers[0]:
+        findings.notes.append(f"every enrolment and test is the one speaker {speakers[0]!r}")
+    corpus = Corpus(table[COLUMNS], _describe_trials(table, trials), findings.notes)
+    return corpus.shortened(spec.enrol_seconds, spec.test_seconds)
 
 
-def _share_genders(table: pd.DataFrame) -> pd.Series:
+def _sort(table: pd.DataFrame) -> None:
+    """By role and id, a column at a time, so that the table is never held twice."""
+    order = table["id"].array.argsort(kind="stable")
+    order = order[np.argsort(table["role"].factorize(sort=True)[0][order], kind="stable")]
+    for name in table:
+        table[name] = table[name].array.take(order)
+
+
+def _audio_keys(table: pd.DataFrame) -> pd.Series:
+    def batch(at: int) -> pd.Series:
+        part = table[["digest", "start", "end", "channel"]].iloc[at : at + BATCH_ROWS]
+        return pd.Series(map(digest, *(part[name].tolist() for name in part)), part.index, "str")
+
+    return pd.concat(map(batch, range(0, len(table), BATCH_ROWS)))
+
+
+def _share_genders(table: pd.DataFrame) -> pd.api.extensions.ExtensionArray:
     """A gender given on any of a speaker's rows holds for all of them."""
-    known = table[(table["gender"] != "") & (table["speaker"] != "")].drop_duplicates("speaker")
-    genders = table["speaker"].map(known.set_index("speaker")["gender"])
-    return genders.astype("str").fillna(table["gender"])
+    codes, speakers = table["speaker"].factorize()
+    stated = np.flatnonzero((table["gender"] != "") & (table["speaker"] != ""))
+    source = np.full(len(speakers), -1)
+    source[codes[stated]] = stated
+    own = np.arange(len(table))
+    return table["gender"].array.take(np.where(source[codes] < 0, own, source[codes]))
 
 
-def _describe_audio(
-    table: pd.DataFrame, inspect: Callable[[list[str]], list[AudioFile]]
-) -> pd.DataFrame:
-    """Add each row's AudioFile fields, and its extent there: `first`, `last` and `seconds`."""
-    codes, paths = pd.factorize(table["path"])
-    files = pd.DataFrame(inspect(paths.tolist()), columns=AudioFile._fields)
-    table = table.join(files.take(codes).reset_index(drop=True))
-    table["duration"] = table["frames"] / table["sample_rate"].clip(lower=1)
-    table["first"] = table["start"].fillna(0)
-    table["last"] = np.fmin(table["end"], table["duration"])
-    table["seconds"] = table["last"] - table["first"]
-    return table
+def _describe_audio(table: pd.DataFrame, inspect: Inspect) -> None:
+    """Add each row's AudioFile fields, its `seconds`, and a `recording` that copies share."""
+    codes, paths = table["path"].factorize()
+    batches = (paths[at : at + INSPECTED_AT_ONCE] for at in range(0, len(paths), INSPECTED_AT_ONCE))
+    files = pd.concat(
+        (pd.DataFrame(inspect(batch.tolist()), columns=AudioFile._fields) for batch in batches),
+        ignore_index=True,
+    )
+    del paths
+    sameness = files["fingerprint"].where(files["fingerprint"] != "", files["digest"])
+    files["recording"] = sameness.factorize()[0].astype(np.int32)
+    files["duration"] = files.pop("frames") / files["sample_rate"].clip(lower=1)
+    del sameness
+    for name in list(files):
+        table[name] = files.pop(name).array.take(codes)
+    table["seconds"] = np.fmin(table["end"], table["duration"]) - table["start"].fillna(0)
 
 
 def _every_trial(table: pd.DataFrame) -> pd.DataFrame:
@@ -122,21 +170,6 @@ def _every_trial(table: pd.DataFrame) -> pd.DataFrame:
         codes = pd.factorize(speakers)[0].astype(np.int32)
         trials["target"] = codes[model] == codes[len(models) :][segment]
     return trials
-
-
-def _shorten(table: pd.DataFrame, spec: CorpusSpec) -> pd.DataFrame:
-    """Keep the first `test_seconds` of each test and `enrol_seconds` of each model."""
-    allowed = pd.Series(np.inf, table.index)
-    if spec.test_seconds:
-        allowed[table["role"] == "test"] = spec.test_seconds
-    if spec.enrol_seconds:
-        enrol = table[table["role"] == "enrol"]
-        before = enrol.groupby("model")["seconds"].cumsum() - enrol["seconds"]
-        allowed[enrol.index] = (spec.enrol_seconds - before).round(6)
-    cut = allowed < table["seconds"]
-    table.loc[cut, "end"] = table["first"] + allowed
-    table.loc[cut, "seconds"] = allowed
-    return table[allowed > 0].reset_index(drop=True)
 
 
 def _describe_trials(table: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:

@@ -1,97 +1,171 @@
-"""What trial lists and score files share: rows that pair a model with a test."""
+"""The reader of trial lists and score files, whose rows pair a model with a test."""
 
 import difflib
-from collections.abc import Iterator
-from itertools import chain
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from spkdask.arrays import Array
-from spkdask.corpus.lists import SAMPLE_LINES, Block, heading, is_comment, read_blocks
+from spkdask.corpus.layouts import INVALID, STATUSES, Layout, look_up, read_header
+from spkdask.corpus.lists import SAMPLE_LINES, Block, ignored_columns, is_comment, read_blocks
+from spkdask.corpus.rows import MAX_PROBLEMS, Findings
 from spkdask.errors import InputError
 
 MAX_TRIALS = 20_000_000
-MAX_PROBLEMS = 1000
 
-UNLABELLED = -1
-LABELS = dict.fromkeys(["target", "tgt", "tar", "true", "yes", "same", "genuine", "1"], 1)
-LABELS |= dict.fromkeys(["nontarget", "non-target", "non_target", "non target", "non", "imp"], 0)
-LABELS |= dict.fromkeys(["impostor", "imposter", "false", "no", "different", "0"], 0)
-
-_HEADINGS = {
-    "model": "model speaker spk claim claimed claimedspeaker enrol enroll enrolment enrollment",
-    "segment": "segment seg test testsegment probe utt utterance",
-    "label": "label target targettype istarget key truth type",
-    "score": "score llr similarity",
-}
-HEADINGS = {
-    word + ending: column
-    for column, words in _HEADINGS.items()
-    for word in words.split()
-    for ending in ("", "id")
+_STORED = {
+    "side": ("side", "b", np.int8),
+    "label": ("target", "b", bool),
+    "score": ("score", "d", np.float64),
 }
 
 
-class Layout(NamedTuple):
-    """Which cell of a row holds what."""
+class Pairs(NamedTuple):
+    table: pd.DataFrame
+    """Categorical `model` and `segment`, `line`, and any of `side`, `target` and `score`."""
+    labels: set[str]
+    """The labels as they were spelled, in lower case."""
 
-    width: int
-    model: int
-    segment: int
-    label: int | None = None
-    score: int | None = None
-    named: bool = False
-    """Whether a header gave the layout, in which case unused cells may be empty."""
-
-    def fits(self, block: Block) -> Array:
-        if not self.named:
-            return block.widths == self.width
-        filled = (block.column(self.model) != "") & (block.column(self.segment) != "")
-        return filled & (block.widths <= self.width)
+    @property
+    def has_sure_labels(self) -> bool:
+        """Whether the labels cannot be a system's decisions."""
+        return bool(self.labels) and self.labels <= STATUSES.keys()
 
 
-def open_pairs(path: str, *, min_width: int) -> tuple[Layout | None, Block, Iterator[Block]]:
+def open_pairs(
+    path: str, findings: Findings, *, scored: bool
+) -> tuple[Layout | None, Block, Iterator[Block]]:
     """Open a trial or score list: its header's layout if any, its first rows, and all its rows."""
-    blocks = read_blocks(path, min_width=min_width, max_lines=MAX_TRIALS)
+    blocks = read_blocks(path, min_width=3 if scored else 2, max_lines=MAX_TRIALS)
     if (first := next(blocks, None)) is None:
         raise InputError(f"{path}: is empty; it needs one trial a line")
-    layout, first = _read_header(first)
+    layout, first, unused = read_header(path, first, scored=scored)
+    findings.notes += ignored_columns(path, unused)
 
     def tidy(block: Block) -> Block:
         block = block if layout else block.without_gaps()
         return block.take(block.column(0) != "#")
 
-    return layout, tidy(first), map(tidy, chain([first], blocks))
+    if not len((sample := tidy(first)).lines):
+        raise InputError(f"{path}: has no trials; write one a line")
+    return layout, sample, map(tidy, chain([first], blocks))
 
 
-def _read_header(block: Block) -> tuple[Layout | None, Block]:
-    """The layout that a header gives, and the rows below it."""
-    for index in range(min(len(block.lines), SAMPLE_LINES)):
-        cells = block.row(index)
-        commented = cells[0] == "#" and len(cells) > int(block.widths[-1])
-        names = [HEADINGS.get(heading(cell)) for cell in cells[commented:]]
-        if "model" in names and "segment" in names:
-            rows = block.take(slice(index + 1, None))
-            at = {name: names.index(name) for name in _HEADINGS if name in names}
-            if "label" not in at and names.count(None) == 1:  # labels under a name of their own
-                labels = parse_labels(rows.column(names.index(None)))
-                if set(labels.tolist()) == {0, 1}:
-                    at["label"] = names.index(None)
-            columns = at["model"], at["segment"], at.get("label"), at.get("score")
-            return Layout(len(names), *columns, named=True), rows
-    return None, block
+def choose_layout(
+    sample: Block,
+    candidates: Iterable[Layout],
+    known: Callable[[dict[str, Array]], Array] | None = None,
+) -> Layout | None:
+    """The first layout that the most rows fit, if half do. Rows with `known` ids count first."""
+
+    def merit(layout: Layout) -> tuple[int, int]:
+        fits, values = layout.parse(sample)
+        if _may_be_one_number(layout, sample.take(fits)):
+            return 0, 0
+        return int(np.sum(fits & known(values))) if known else 0, int(fits.sum())
+
+    merits = {layout: merit(layout) for layout in candidates}
+    best = max(merits, key=merits.__getitem__)
+    return best if 2 * merits[best][1] >= len(sample.lines) else None
 
 
-def parse_labels(cells: Array) -> Array:
-    """1 for a target, 0 for a non-target and UNLABELLED for any other word."""
-    codes, words = pd.factorize(cells)
-    return np.array([LABELS.get(word.lower(), UNLABELLED) for word in words], np.int8)[codes]
+def _may_be_one_number(layout: Layout, rows: Block) -> bool:
+    """`a,b,0,53` is a decimal comma split in two, and in `a b 1 0` either may be the label."""
+    if not {"label", "score"} <= set(layout.columns):
+        return False
+    labels, scores = layout.cells(rows, "label"), layout.cells(rows, "score")
+    label_first = layout.columns.index("label") < layout.columns.index("score")
+    return "".join([*labels, *scores]).replace("-", "").isdecimal() and (
+        label_first or bool((look_up(scores, "label") != INVALID).all())
+    )
+
+
+def collect(path: str, layout: Layout, blocks: Iterable[Block], findings: Findings) -> Pairs:
+    """Gather the rows that fit `layout`. Any other is a problem, unless it is a remark."""
+    ids = {"model": _Names(), "test": _Names()}
+    kept = {name: array(_STORED[name][1]) for name in str(layout).split() if name in _STORED}
+    lines = array("i")
+    misfits: list[tuple[int, list[str]]] = []
+    labels: set[str] = set()
+    marks: dict[str, int] = {}
+    for block in blocks:
+        fits, values = layout.parse(block)
+        misfits += list_rows(block.take(~fits), MAX_PROBLEMS - len(misfits))
+        block = block.take(fits)
+        for name, names in ids.items():
+            names.extend(values[name][fits])
+        for name, column in kept.items():
+            column.frombytes(values[name][fits].tobytes())
+        lines.frombytes(block.lines.tobytes())
+        labels |= set(layout.cells(block, "label").tolist())
+        scores = layout.cells(block, "score").tolist()
+        for mark in {".", ","} - marks.keys():
+            if mark in "".join(scores):
+                marks[mark] = next(block.lines[at] for at, s in enumerate(scores) if mark in s)
+        if len(lines) > MAX_TRIALS:
+            raise InputError(f"{path}: is over the limit of {MAX_TRIALS:,} trials; split it")
+    columns = {_STORED[name][0]: np.frombuffer(kept[name], _STORED[name][2]) for name in kept}
+    table = pd.DataFrame(
+        {"model": ids["model"].categorical(), "segment": ids["test"].categorical()}
+        | {"line": np.frombuffer(lines, np.int32), **columns},
+        copy=False,
+    )
+    findings.problems += [
+        f"{path}, line {line}: {quote(cells)} {_fault(layout)}"
+        for line, cells in misfits
+        if not _is_remark(cells, above=bool(lines) and line < lines[0], pairs=table)
+    ]
+    if len(marks) > 1:
+        findings.problems.append(
+            f"{path}: the score on line {marks[',']} has a comma and that on line {marks['.']} "
+            "a point; use one decimal mark, and no mark between thousands"
+        )
+    return Pairs(table, {label.lower() for label in labels})
+
+
+def _fault(layout: Layout) -> str:
+    form = str(layout)
+    hints = {
+        "label": "target or nontarget as the label",
+        "side": "A or B as the side",
+        "score": "a finite number or nan as the score",
+    }
+    needs = [hint for name, hint in hints.items() if name in form.split()]
+    needs += [] if layout.named else ["tabs between the cells if ids hold spaces"]
+    if form == "model test":
+        needs.append('trials_format = "alize" in the job if the list is ALIZE\'s')
+    return (
+        f"is not a {'score' if 'score' in layout.columns else 'trial'}; like the other lines it "
+        f"needs {form!r}{', with ' * bool(needs)}{', and '.join(needs)}"
+    )
+
+
+class _Names:
+    """A column of ids, held as one code a row and one string an id."""
+
+    def __init__(self) -> None:
+        self.code: dict[str, int] = defaultdict(count().__next__)
+        self.codes = array("i")
+
+    def extend(self, names: Array) -> None:
+        self.codes.extend(map(self.code.__getitem__, names.tolist()))
+
+    def categorical(self) -> pd.Categorical:
+        return renamed(np.frombuffer(self.codes, np.int32), list(self.code))
+
+
+def renamed(codes: Array, names: Iterable[str]) -> pd.Categorical:
+    """`names[codes]`, with sorted categories. Names may repeat."""
+    return pd.Categorical(pd.array(names, "str")).take(codes)
 
 
 def pair_keys(models: Array, segments: Array) -> Array:
-    """One integer for each pair of category codes."""
+    """One integer for each pair of category codes, which is negative if either is."""
     return (models.astype(np.int64) << 32) | segments
 
 
@@ -107,16 +181,16 @@ def quote(cells: list[str]) -> str:
     return repr(" ".join(cells)[:120])
 
 
-def is_remark(cells: list[str], *, above: bool, trials: pd.DataFrame) -> bool:
+def _is_remark(cells: list[str], *, above: bool, pairs: pd.DataFrame) -> bool:
     """Whether a row that is no trial is a comment, or a title `above` the first trial.
 
     A title is told from a mistyped first trial by holding nothing like an id or a label.
     """
     if is_comment(cells[0]) or not above:
         return is_comment(cells[0])
-    ids = [trials[column].array.categories for column in ("model", "segment")]
+    ids = [pairs[column].array.categories for column in ("model", "segment")]
     like = ["target", "nontarget", *ids[0][:SAMPLE_LINES], *ids[1][:SAMPLE_LINES]]
     return not any(
-        cell in ids[0] or cell in ids[1] or difflib.get_close_matches(cell, like, cutoff=0.7)
+        cell in ids[0] or cell in ids[1] or difflib.get_close_matches(cell[:200], like, cutoff=0.7)
         for cell in cells[:SAMPLE_LINES]
     )

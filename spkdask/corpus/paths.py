@@ -78,9 +78,21 @@ def file_system(path: str) -> tuple[Any, str]:
 
 
 def exists(path: str) -> bool:
+    system, name = _freshly_listed(path)
+    return bool(system.exists(name))
+
+
+def is_file(path: str) -> bool:
+    """A web server answers for a folder as for a file, so a URL must also have a suffix."""
+    system, name = _freshly_listed(path)
+    return bool(system.isfile(name) and (suffix(path) or not is_url(path)))
+
+
+def _freshly_listed(path: str) -> tuple[Any, str]:
+    """fsspec trusts an earlier listing of the folder, which may predate an edit."""
     system, name = file_system(path)
     system.invalidate_cache(name)
-    return bool(system.exists(name))
+    return system, name
 
 
 def open_bytes(path: str) -> BinaryIO:
@@ -88,8 +100,7 @@ def open_bytes(path: str) -> BinaryIO:
     try:
         if not is_url(path):
             return open(path, "rb")  # noqa: PTH123
-        system, name = file_system(path)
-        system.invalidate_cache(name)  # a listing of its folder may predate an edit
+        system, name = _freshly_listed(path)
         return system.open(name, "rb", block_size=REMOTE_BLOCK_BYTES)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file; check the path") from None

@@ -1,20 +1,23 @@
 """From folders of recordings to a manifest, trials and a job."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from spkdask.corpus.audio import channel_problem
-from spkdask.corpus.folders import read_tree
+from spkdask.corpus.folders import namesakes, read_tree
 from spkdask.corpus.inspection import inspect_locally
 from spkdask.corpus.lists import heading, read_blocks
 from spkdask.corpus.paths import Location
 from spkdask.corpus.protocol import Protocol, draw_trials
-from spkdask.corpus.rows import MAX_UTTERANCES, Row, parse_gender
+from spkdask.corpus.rows import MAX_UTTERANCES, Findings, Row, parse_channel, parse_gender
 from spkdask.corpus.writing import corpus_files, write_files
 from spkdask.errors import InputError
+
+VOXFORGE_FOLDER = re.compile(r"(.+)-(?:19|20)\d{6}-[a-z]{3}")
 
 
 class Scan(NamedTuple):
@@ -30,16 +33,23 @@ def scan(
     *,
     protocol: Protocol | None = None,
     genders: Mapping[str, str] | None = None,
-    channel: int | None = None,
+    channel: int | str | None = None,
 ) -> Scan:
     """Build a protocol from SPEAKER/[SESSION/]file trees, and write it into the folder `out`.
 
     `genders` maps speakers to "f" or "m"; trials then pair speakers of one gender only.
     """
     protocol, genders = protocol or Protocol(), genders or {}
-    found = [row for folder in folders for row in read_tree(os.fspath(folder), "background")]
+    findings = Findings()
+    try:
+        channel = parse_channel(str(channel)) if channel not in (None, "") else None
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    found = [row for each in folders for row in read_tree(os.fspath(each), "background", findings)]
+    found = _join_submissions(found, findings)
     found = [row._replace(gender=genders.get(row.speaker, "")) for row in found]
     rows, seconds, notes = _usable(found, channel)
+    notes += findings.notes + namesakes(row.speaker for row in rows)
     try:
         rows, weaknesses = protocol.assign_roles(rows, seconds)
     except InputError as error:
@@ -68,6 +78,24 @@ def scan(
     return Scan(job, summary, notes)
 
 
+def _join_submissions(rows: list[Row], findings: Findings) -> list[Row]:
+    """VoxForge keeps each session in a folder NAME-DATE-abc, with its audio in wav/ or flac/."""
+    joined, anonymous = [], 0
+    for row in rows:
+        if row.session in ("wav", "flac") and (found := VOXFORGE_FOLDER.fullmatch(row.speaker)):
+            row = row._replace(speaker=found[1], session=row.speaker)
+            if found[1].lower() == "anonymous":
+                anonymous += 1
+                continue
+        joined.append(row)
+    if joined != rows:
+        findings.notes.append(
+            "folders named NAME-DATE-abc, as VoxForge's are, were taken as sessions of NAME"
+            + f"; {anonymous:,} anonymous files were left out, as anyone's" * bool(anonymous)
+        )
+    return joined
+
+
 def _usable(rows: list[Row], channel: int | None) -> tuple[list[Row], dict[str, float], list[str]]:
     """The rows that are readable and no copy of another, their lengths by id, and notes."""
     kept, seconds, notes = [], {}, []
@@ -75,14 +103,14 @@ def _usable(rows: list[Row], channel: int | None) -> tuple[list[Row], dict[str, 
     for row, file in zip(rows, inspect_locally([row.path for row in rows]), strict=True):
         if file.problem:
             notes.append(f"left out {file.problem}")
-        elif file.digest in originals:
-            notes.append(f"left out {row.path}: is a copy of {originals[file.digest]}")
+        elif file.fingerprint in originals:
+            notes.append(f"left out {row.path}: is a copy of {originals[file.fingerprint]}")
         elif file.channels_differ if channel is None else channel >= file.channels:
             raise InputError(channel_problem(row.path, file.channels, channel or -1))
         elif row.id in seconds:
             raise InputError(f"{row.path}: another folder has a {row.id!r} too; rename one")
         else:
-            originals[file.digest] = row.path
+            originals[file.fingerprint] = row.path
             seconds[row.id] = file.frames / file.sample_rate
             kept.append(row)
     return kept, seconds, notes

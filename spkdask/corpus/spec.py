@@ -1,6 +1,6 @@
 """The `[corpus]` table of a job."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -8,6 +8,7 @@ from spkdask.corpus.paths import resolve_path
 from spkdask.corpus.rows import ROLES, parse_channel
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
+TrialsFormat = Literal["alize"]
 PATHS = ("manifest", "trials", "audio_root", *ROLES)
 
 
@@ -17,11 +18,13 @@ class CorpusSpec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     manifest: str | None = None
-    """A CSV file with the columns id, path, speaker and role."""
+    """A table or JSON lines, with the columns id, path, speaker and role."""
     trials: str | None = None
-    """A Kaldi, VoxCeleb or ALIZE list. Default: every model against every test of its gender."""
+    """A Kaldi, VoxCeleb or NIST list. Default: every model against every test of its gender."""
+    trials_format: TrialsFormat | None = None
+    """Names ALIZE's format, which cannot be told from the others."""
     background: str | None = None
-    """A Kaldi data directory, or a SPEAKER/[SESSION/]file tree; so are `enrol` and `test`."""
+    """A Kaldi directory, a SPEAKER/[SESSION/]file tree or a manifest; so are `enrol` and `test`."""
     enrol: str | None = None
     test: str | None = None
     audio_root: str | None = None

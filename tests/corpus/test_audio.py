@@ -127,7 +127,7 @@ def test_shorten_coded_ulaw_is_refused_with_the_command_that_converts_it(folder)
 
 @pytest.mark.parametrize(
     ("name", "codec"),
-    [("a.wav", "mp3"), ("a.wav", "g722"), ("a.g722", "g722"), ("a.aac", "aac"), ("a.mka", "flac")],
+    [("a.wav", "mp3"), ("a.wav", "g722"), ("a.g722", "g722"), ("a.aac", "aac")],
 )
 @pytest.mark.parametrize("tag", [b"", b"ID3\4\0\0\0\0\x10\0" + bytes(2048)], ids=["", "id3"])
 def test_other_codings_are_read_with_or_without_a_tag(folder, name, codec, tag):

@@ -124,13 +124,27 @@ def test_scan_warns_when_the_top_folders_may_not_be_speakers(folder):
     assert "one level down" in command("scan", folder.path / "audio", "--out", folder.path).stderr
 
 
+def test_scan_joins_voxforges_sessions_and_says_what_it_left_out(folder):
+    for name in ("ann", "bob", "anonymous"):
+        folder.sound(f"audio/{name}-20200101-abc/wav/1.wav", seconds=0.1)
+        folder.sound(f"audio/{name}-20200102-xyz/wav/1.gsm", format="RAW", subtype="GSM610")
+    for name in ("cyd_day1", "Cyd_day2"):
+        folder.sound(f"audio/{name}/1.wav", seconds=0.1)
+    folder.text("audio/cyd_day1/2.raw", "samples")
+    said = command("scan", folder.path / "audio", "--out", folder.path).stderr
+    assert "2 anonymous files" in said and "1 .raw" in said and "2 folders share a name" in said
+    corpus = load_job(folder.path)
+    assert set(corpus.trials["model"]) == {"ann", "bob"}
+    assert not sessions(corpus, "enrol") & sessions(corpus, "test")
+
+
 def test_scan_asks_for_a_channel_and_passes_it_to_the_job(folder):
     for take in range(4):
         folder.sound(f"audio/s{take % 2}/{take}.wav", channels=2)
     words = "scan", folder.path / "audio", "--out", folder.path
     with pytest.raises(InputError, match="state the channel"):
         command(*words)
-    command(*words, "--channel", 1)
+    command(*words, "--channel", "B")
     assert set(load_job(folder.path).utterances["channel"]) == {1}
 
 

@@ -18,7 +18,7 @@ from spkdask.corpus.pipes import parse_recording
     ],
 )
 def test_usual_pipes_give_their_file_and_channel(text, path, channel):
-    assert parse_recording(text) == (path, channel)
+    assert parse_recording(text)[:2] == (path, channel)
 
 
 @pytest.mark.parametrize(
@@ -33,6 +33,15 @@ def test_usual_pipes_give_their_file_and_channel(text, path, channel):
         ("ffmpeg -ss 3 -i a.wav -f wav - |", "-ss"),
         ("flac -cd $ROOT/a.flac |", "ROOT"),
         ("flac -cd a.flac; true |", ";"),
+        ("sox a.wav -t gsm - | sox -t gsm - -t wav - |", r"-t gsm.*\[channels\]"),
+        ("sox a.wav --encoding=u-law -t wav - |", "u-law"),
+        ("sox a.wav -b8 -t wav - |", "-b 8"),
+        ("sox --rate 7200 a.wav -r 8000 -t wav - |", "input as '-r 7200'"),
+        ("sox -t raw a.pcm -t wav - |", "raw"),
+        ("sph2pipe -f wav -u a.sph |", "-u"),
+        ("ffmpeg -i a.wav -f mp3 - | ffmpeg -i - -f wav - |", "mp3"),
+        ("ffmpeg -i a.wav -c:a pcm_alaw -f wav - |", "pcm_alaw"),
+        ("ffmpeg -ar 7200 -i a.wav -f wav - |", "7200"),
         ("audio.ark:120", "archive"),
     ],
 )
@@ -78,6 +87,13 @@ def test_trials_between_utterances_enrol_each_alone(recipe, enrol):
     assert rows.loc[rows["role"] == "enrol", ["model", "speaker"]].to_numpy().tolist() == [
         ["t1", "ann"]
     ]
+
+
+def test_a_pipe_that_narrows_the_band_is_refused(recipe):
+    pipe = "sox audio/1.flac -r 4k -t wav - | sox - -t wav - rate 8000 |"
+    recipe.text("data/test/wav.scp", f"t1 {pipe}\nt2 sox audio/2.flac -r 8000 -t wav - |\n")
+    (problem,) = recipe.problems(enrol="data/enrol", test="data/test")
+    assert "1.flac to 4000 Hz" in problem
 
 
 def test_every_inconsistency_is_reported_and_no_command_is_run(recipe):

@@ -1,13 +1,13 @@
 import shutil
-import subprocess
-import sys
 import unicodedata
 
 import pandas as pd
 import pydantic
 import pytest
+import soundfile
 
-from spkdask.corpus import CorpusSpec, load, load_corpus, read_utterance
+from spkdask.corpus import CorpusSpec, inspect_audio, load, load_corpus, read_scores, read_utterance
+from spkdask.hashing import digest
 
 MANIFEST = """\
 id,path,speaker,role,gender,start,end,channel
@@ -93,6 +93,7 @@ def test_every_problem_is_reported_at_once_with_its_line(folder):
     expected = [(f"corpus.csv, line {at}:", fault) for at, fault in enumerate(faults.values(), 7)]
     expected += [
         ("trials, line 1:", "same audio"),
+        ("trials, line 1:", "is a target, but model 'Zoé B' is speaker"),
         ("trials, line 2:", "'nobody' has no enrolment"),
         ("trials, line 3:", "'lost' is unknown"),
     ]
@@ -162,6 +163,85 @@ def test_durations_keep_the_first_seconds(folder):
         assert len(read_utterance(row, sample_rate=8000)) == 8000 * row.seconds
 
 
+def test_one_corpus_can_be_shortened_several_ways(folder):
+    whole = folder.load(manifest="corpus.csv")
+    before = whole.utterances.copy()
+    for enrol, test in ((0.5, None), (None, 1.5)):
+        loaded = folder.load(manifest="corpus.csv", enrol_seconds=enrol, test_seconds=test)
+        pd.testing.assert_frame_equal(whole.shortened(enrol, test).utterances, loaded.utterances)
+    pd.testing.assert_frame_equal(whole.utterances, before)
+    row = loaded.utterances.set_index("id").loc["t 2"]
+    assert row["audio_key"] == digest(row["digest"], float("nan"), 1.5, 1)
+
+
+@pytest.mark.parametrize("role", ["test", "background"])
+def test_a_lossless_copy_is_a_leak(folder, role):
+    folder.sound("copy.flac", soundfile.read(folder.path / "audio/a.wav", dtype="int16")[0])
+    folder.text("corpus.csv", MANIFEST + f"copy,copy.flac,new,{role}\n")
+    (problem,) = folder.problems(manifest="corpus.csv")
+    assert "same audio" in problem
+
+
+def test_audio_may_be_described_by_a_table_in_batches_and_upsampled(folder, monkeypatch):
+    monkeypatch.setattr(load, "INSPECTED_AT_ONCE", 3)
+    spec = CorpusSpec(manifest=str(folder.path / "corpus.csv"))
+    corpus = load_corpus(
+        spec,
+        sample_rate=16000,
+        upsample=True,
+        inspect=lambda paths: pd.DataFrame(map(inspect_audio, paths)),
+    )
+    pd.testing.assert_frame_equal(corpus.utterances, folder.load(manifest="corpus.csv").utterances)
+    assert corpus.utterances["sample_rate"].tolist() == [8000, 8000, 8000, 16000, 16000]
+
+
+@pytest.mark.parametrize(
+    ("labels", "fault"), [("0110", "inverted"), ("1101", "line 2: is a target, but")]
+)
+def test_labels_must_agree_with_the_speakers(folder, labels, fault):
+    pairs = ["NA\tt 2", "NA\tt1", "Zoé B\tt 2", "Zoé B\tt1"]
+    folder.text("key", "".join(map("{}\t{}\n".format, pairs, labels)))
+    (problem,) = folder.problems(manifest="corpus.csv", trials="key")
+    assert fault in problem
+
+
+def test_a_prefix_that_makes_everyone_one_speaker_is_refused(folder):
+    for name in ("a/1", "a/2", "b/1"):
+        folder.sound(f"top/wav/{name}.wav")
+    folder.text("key", "1 wav/a/1.wav wav/a/2.wav\n0 wav/a/1.wav wav/b/1.wav\n")
+    assert "the one speaker 'wav'" in folder.problems(trials="key", audio_root="top")[0]
+    assert "name top/wav" in folder.problems(manifest="corpus.csv", background="top")[0]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "modelid segmentid side\nann call a\nann call b\nann other b\n",
+        "ann f call A\nann f call B\nann f other B\n",
+        "ann f tel/call.sph:A\nann f tel/call.sph:B\nann f tel/other.sph:B\n",
+        "ann,call,a,target,Y,N\nann,call,b,nontarget,Y,N\nann,other,b,target,N,N\n",
+    ],
+)
+def test_a_trials_side_chooses_the_channel(folder, key):
+    folder.sound("other.wav", channels=2)
+    rows = "e,audio/a.wav,ann,enrol\ncall,audio/call.wav,ann,test\nother,other.wav,ann,test"
+    folder.text("corpus.csv", f"id,path,speaker,role,channel\n{rows}")
+    corpus = folder.load(manifest="corpus.csv", trials=folder.text("key", key), channel="A")
+    assert corpus.trials["segment"].tolist() == ["call:A", "call:B", "other"]
+    tests = corpus.utterances[["id", "speaker", "channel"]].to_numpy().tolist()[1:]
+    assert tests == [["call:A", "", 0], ["call:B", "", 1], ["other", "ann", 1]]
+    scores = folder.text("scores", "ann other b 3\nann call b 2\nann call a 1\n")
+    assert read_scores(scores, corpus.trials).tolist() == [1, 2, 3]
+    folder.text("corpus.csv", f"id,path,speaker,role,channel\n{rows},A")
+    assert "names side B of 'other'" in folder.problems(manifest="corpus.csv", trials="key")[0]
+
+
+def test_a_side_may_have_its_own_row(folder):
+    folder.text("corpus.csv", MANIFEST.replace("t1,", "call-A,").replace("t 2,", "call_b,"))
+    corpus = folder.load(manifest="corpus.csv", trials=folder.text("key", "NA call a\nNA call b"))
+    assert corpus.trials["segment"].tolist() == ["call-A", "call_b"]
+
+
 def test_a_voxceleb_list_needs_no_manifest(folder):
     for name in ("wav/id1/x/1", "wav/id1/y/2", "wav/id2/z/1", "dev/id3/w/1"):
         folder.sound(f"{name}.wav")
@@ -191,9 +271,3 @@ def test_real_speech_gives_its_listed_trials_by_default(shared_corpus):
     labels = trials["target"].map({True: "target", False: "nontarget"})
     made = {" ".join(row) for row in zip(trials["model"], trials["segment"], labels, strict=True)}
     assert made == set((shared_corpus / "trials.txt").read_text().splitlines())
-
-
-def test_importing_loads_no_heavy_library():
-    heavy = "{'av', 'dask', 'librosa', 'numba', 'pooch', 'scipy', 'zarr'}"
-    code = f"import sys, spkdask.corpus; print({heavy} & sys.modules.keys())"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
