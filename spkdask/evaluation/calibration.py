@@ -13,6 +13,7 @@ from spkdask.evaluation.metrics import labelled_scores
 INVERSE_PENALTY = 10.0
 POINTS_PER_CLASS = 512
 FUSION_POINTS_PER_CLASS = 20_000
+MOST_STEPS, LEAST_GAIN = 100, 1e-10
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,6 @@ def fit_calibration(scores: ArrayLike, target: ArrayLike, *, prior: float = 0.5)
     are taken out again, so the result is a likelihood ratio whatever the share of targets.
     Trials with a score that is not finite are left out.
     """
-    from sklearn import config_context
-    from sklearn.linear_model import LogisticRegression
-
     if not 0 < prior < 1:
         raise InputError(f"the calibration's prior is {prior}: give a value between 0 and 1")
     scores, target = labelled_scores(scores, target)
@@ -60,12 +58,10 @@ def fit_calibration(scores: ArrayLike, target: ArrayLike, *, prior: float = 0.5)
     centre = shares @ points
     spread = np.sqrt(shares @ (points - centre) ** 2)
     spread[np.ptp(points, axis=0) == 0] = np.inf  # a constant score gets no weight
-    model = LogisticRegression(C=INVERSE_PENALTY, solver="newton-cholesky", tol=1e-6)
-    with config_context(assume_finite=True, skip_parameter_validation=True):
-        labels = np.arange(len(points)) >= len(nontargets)
-        model.fit((points - centre) / spread, labels, sample_weight=2 * rarer * shares)
-    weights = model.coef_[0] / spread
-    offset = model.intercept_[0] - weights @ centre - np.log(prior / (1 - prior))
+    signs = np.repeat([-1, 1], [len(nontargets), len(targets)])
+    *slopes, intercept = _logistic_regression((points - centre) / spread, signs, 2 * rarer * shares)
+    weights = slopes / spread
+    offset = intercept - weights @ centre - np.log(prior / (1 - prior))
     return Calibration(tuple(weights.tolist()), float(offset))
 
 
@@ -80,6 +76,32 @@ def held_out_llrs(scores: Array, target: Array, folds: Array) -> Array:
         training, testing = (folds & held_out) == 0, folds == held_out
         llrs[testing] = fit_calibration(scores[training], target[training])(scores[testing]).ravel()
     return llrs
+
+
+def _logistic_regression(points: Array, signs: Array, counts: Array) -> Array:
+    """The slopes and then the intercept, by Newton's method.
+
+    This is scikit-learn's fit, whose import and checks cost more than all of a run's other metrics.
+    """
+    signed = np.vstack([points.T, np.ones(len(points))]) * signs
+    penalty = np.diag([1 / INVERSE_PENALTY] * points.shape[1] + [0])
+
+    def loss(fit: Array) -> tuple[float, Array]:
+        nats = np.logaddexp(0, -fit @ signed)
+        return counts @ nats + fit @ penalty @ fit / 2, -np.expm1(-nats)
+
+    fit = np.zeros(len(signed))
+    current, p_wrong = loss(fit)
+    for _ in range(MOST_STEPS):
+        descent = signed @ (counts * p_wrong) - penalty @ fit
+        curvature = (signed * (counts * p_wrong * (1 - p_wrong))) @ signed.T + penalty
+        step = np.linalg.solve(curvature, descent)
+        if descent @ step <= LEAST_GAIN * current:
+            return fit + step
+        while (tried := loss(fit + step))[0] > current:
+            step /= 2
+        fit, (current, p_wrong) = fit + step, tried
+    return fit
 
 
 def _condense(rows: Array) -> tuple[Array, Array]:

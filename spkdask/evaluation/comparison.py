@@ -13,11 +13,9 @@ from spkdask.evaluation.conditions import (
     ConditionLabel,
     by_seed,
     conditions,
-    flatten,
     headings,
     require_known,
 )
-from spkdask.evaluation.metrics import Roc, best_first
 from spkdask.evaluation.results import trials_of
 from spkdask.evaluation.runs import (
     Results,
@@ -28,7 +26,7 @@ from spkdask.evaluation.runs import (
     trial_digests,
 )
 from spkdask.evaluation.sheets import MISSING
-from spkdask.evaluation.speakers import REPLICATES, Speakers
+from spkdask.evaluation.speakers import Speakers
 from spkdask.evaluation.tables import brackets, display, has_seeds
 
 ROUNDING = 1e-12  # equal EERs read from different curves can differ in their last bit
@@ -81,16 +79,10 @@ class _Resampled:
 
     @classmethod
     def of(cls, results: xr.Dataset, system: str, speakers: Speakers) -> "_Resampled":
-        results, labels = results.sel(system=[system]), conditions(results)
-        eers = np.full((1, len(labels), 1 + REPLICATES), np.nan)
-        eers[..., 0] = flatten(results.eer, labels)
-        for row, label in zip(eers[0], labels, strict=True):
-            if not np.isnan(row[0]):
-                scores = label.of(results.score).values[0]
-                order = best_first(scores)
-                roc = Roc.from_ranked(scores[order], speakers.target[order])
-                row[1:] = speakers.replicate_eers(order, roc)
-        return cls(labels, eers)
+        labels, scores = conditions(results), results.score.sel(system=system)
+        return cls(
+            labels, np.array([[speakers.resample(each.of(scores).values) for each in labels]])
+        )
 
     def means(self, rows: dict[str, list[str]]) -> tuple[Array, Array]:
         """The EER of each row of a table, over its conditions and the seeds, and its replicates."""
@@ -122,7 +114,7 @@ def _compare_each(results: Results, a: str, baselines: Sequence[str]) -> dict[st
         margins = speakers.margin(replicates_a), their_speakers.margin(replicates_b)
         margin = speakers.margin(replicates_a - replicates_b) if is_paired else np.hypot(*margins)
         index = pd.Index([name + marks.get(name, "") for name in rows], name="condition")
-        table = pd.DataFrame(_contrast(eer_a, eer_b, *margins, margin), index)
+        table = pd.DataFrame(contrast(eer_a, eer_b, *margins, margin), index)
         low, high = table["difference_low"], table["difference_high"]
         table["verdict"] = np.select(
             [high < -ROUNDING, low > ROUNDING, low.notna(), table["difference"].notna()],
@@ -141,7 +133,7 @@ def _in_order_of(other: xr.Dataset, results: xr.Dataset) -> xr.Dataset:
     return results.isel(trial=held[np.argsort(wanted)])
 
 
-def _contrast(
+def contrast(
     a: Array, b: Array, margin_a: Array, margin_b: Array, margin: Array
 ) -> dict[str, Array]:
     """The numeric columns of `compare`, from the margins of a, of b and of their difference."""

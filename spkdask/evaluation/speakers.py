@@ -7,7 +7,7 @@ import pandas as pd
 
 from spkdask.arrays import Array
 from spkdask.evaluation.kernels import resampled_eers, resampled_totals
-from spkdask.evaluation.metrics import Roc
+from spkdask.evaluation.metrics import Roc, best_first
 from spkdask.hashing import random_stream
 
 REPLICATES = 1000
@@ -39,6 +39,14 @@ class Speakers:
             return np.full(REPLICATES, np.nan)
         ranked = self.target[order], self.claimed[order], self.true[order]
         return resampled_eers(roc.hits + roc.false_accepts, *ranked, self._draws, self._totals)
+
+    def resample(self, scores: Array) -> Array:
+        """The EER of scores (trials,), followed by its replicates. Without scores, all are NaN."""
+        if np.isnan(scores).all():
+            return np.full(1 + REPLICATES, np.nan)
+        order = best_first(scores)
+        roc = Roc.from_ranked(scores[order], self.target[order])
+        return np.append(roc.eer(), self.replicate_eers(order, roc))
 
     def margin(self, replicates: Array) -> Array:
         """Half the width of the 95% interval of any figure, from its (..., replicate).

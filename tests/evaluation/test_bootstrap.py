@@ -1,8 +1,11 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import norm
+from scipy.stats import binomtest
 
 from spkdask.errors import InputError
 from spkdask.evaluation import compare, eer
@@ -30,19 +33,18 @@ def test_a_replicate_is_the_eer_of_trials_repeated_by_both_speakers_draws(seed, 
     np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
-def test_intervals_cover_the_true_eer_when_speakers_differ():
-    """Each score is its two speakers' effects plus noise, with unit variance in all."""
-    speakers = Speakers(make_trials(60, 10), seed=0)
-    target, random, covered = speakers.target, np.random.default_rng(0), []
-    for _ in range(400):
-        own, as_model, as_test = random.normal(size=(3, 60))
-        impostor = (as_model[speakers.claimed] + as_test[speakers.true]) / np.sqrt(2)
-        effect = np.where(target, own[speakers.claimed], impostor)
-        scores = 2.5 * target + 0.6 * effect + 0.8 * random.normal(size=len(target))
-        replicates = speakers.replicate_eers(best_first(scores), Roc.from_scores(scores, target))
-        low, high = speakers.interval(np.array(eer(scores, target)), replicates)
-        covered.append(low <= norm.cdf(-2.5 / 2) <= high)
-    assert 0.91 <= np.mean(covered) <= 0.985
+def test_intervals_cover_the_truth_among_few_speakers():
+    coverage = runpy.run_path(Path(__file__).parents[2] / "jobs/benchmarks/intervals.py")[
+        "coverage"
+    ]
+    assert coverage(10, 2.5, 0.6, tests=10, runs=1000) == pytest.approx([0.95] * 4, abs=0.02)
+
+
+def test_a_system_without_errors_is_not_called_perfect():
+    trials = make_trials(10, 10)
+    results = clean_results(trials, trials.target).squeeze()
+    wilson = binomtest(0, 100).proportion_ci(method="wilson")
+    assert (results.eer_low, results.eer_high) == pytest.approx(wilson, abs=1e-5)
 
 
 def test_speakers_are_recovered_from_a_list_whose_models_are_utterances():

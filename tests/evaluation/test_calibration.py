@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from spkdask.errors import InputError
@@ -27,6 +29,17 @@ def test_condensed_scores_fit_as_all_scores_do():
     calibration = fit_calibration(skewed, TARGET)
     expected = plain.coef_.item(), plain.intercept_.item()
     assert (calibration.slope, calibration.offset) == pytest.approx(expected, rel=0.002)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 1000), st.sampled_from([0, 2, 30]), st.integers(2, 4))
+def test_the_fit_is_that_of_scikit_learn(seed, separation, systems):
+    target = np.arange(60) < 30
+    scores = np.random.default_rng(seed).standard_t(2, (60, systems)) + separation * target[:, None]
+    standard = (scores - scores.mean(axis=0)) / scores.std(axis=0)
+    peer = LogisticRegression(C=10, solver="newton-cholesky", tol=1e-10).fit(standard, target)
+    found = fit_calibration(scores, target)(scores)
+    np.testing.assert_allclose(found, peer.decision_function(standard), atol=1e-5)
 
 
 def test_independent_systems_add_their_llrs():
