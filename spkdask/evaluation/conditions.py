@@ -96,6 +96,7 @@ def conditions(results: xr.Dataset) -> list[ConditionLabel]:
     """Each condition once. Within a channel, no noise comes first, then each noise at each SNR."""
     axes = axes_of(results)
     noises, snrs = axes.pop("noise"), axes.pop("snr")
+    axes["channel"] = axes.pop("channel", [NONE])  # last, to keep each length together
     origins = results.coords.get("noise_origin", [""] * len(noises))
     added = [ConditionLabel()] * (np.inf in snrs) + [
         ConditionLabel(noise, snr, origin)

@@ -4,8 +4,8 @@ from itertools import chain, groupby, zip_longest
 
 from spkdask.evaluation.sheets import Cell, Sheet
 
-PAGE_WIDTH = 84  # characters of a table that fit across a page in 10-point type
-GAP = 2
+PAGE_WIDTH = 100  # characters of a table that fit across 6.5 inches in 10-point type
+GAP = 3
 
 _ESCAPES = str.maketrans(
     {character: rf"\{character}" for character in "&%$#_{}"}

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from spkdask.errors import InputError
 from spkdask.evaluation.comparison import comparison_tables
-from spkdask.evaluation.conditions import DURATIONS, NONE, axes_of, conditions
+from spkdask.evaluation.conditions import CLEAN, DURATIONS, MEANS, NONE, axes_of, conditions
 from spkdask.evaluation.evaluator import METRICS
 from spkdask.evaluation.report_file import is_report
 from spkdask.evaluation.results import cost_of
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 MOST_SPEAKERS = 500
 MOST_UNUSABLE = 10_000
+MOST_ROWS = 24
 MOST_PANELS = 16
 MOST_CHANNEL_PANELS = 4
 SYSTEMS_ACROSS = 8
@@ -114,16 +115,20 @@ def _measured(results: Results) -> dict[str, Any]:
     """The parts of the page that need labelled trials."""
     runs = list(by_run(results).values())
     eers = by_condition(results, "eer")["value"]
-    # Relative to each condition's mean, so that skipping a hard one is no advantage.
-    best, *others = (eers - eers.mean()).mean(axis="columns").sort_values(kind="stable").index
+    contested = eers.dropna(axis="columns", how="any" if eers.notna().all().any() else "all")
+    best, *others = contested.mean(axis="columns").sort_values(kind="stable").index
     names = {
         system: {label.name for label in conditions(each)}
         for each in runs
         for system in each.system.values.tolist()
     }
+    main = [name for name in eers if name.split(",")[0] == CLEAN or name.startswith(tuple(MEANS))]
     has_one_cost = len(set(map(cost_of, runs))) == 1
     return {
         "eer": summary_table(results, transpose=True),
+        "overview": summary_table(results, conditions=main, transpose=True)
+        if len(eers.columns) > MOST_ROWS and main
+        else None,
         "metrics": [
             summary_table(results, metric, transpose=True)
             for metric in METRICS

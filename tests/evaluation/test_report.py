@@ -1,4 +1,5 @@
 import base64
+import io
 import json
 import re
 import shutil
@@ -8,14 +9,17 @@ import fsspec
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 from scipy.stats import norm
 
 from spkdask.errors import InputError
-from spkdask.evaluation import add_system, plots, write_report
+from spkdask.evaluation import add_system, is_report, plots, write_report
 from tests.evaluation.made_up import (
     AWKWARD_NAMES,
     clean_results,
+    crossed_results,
+    make_conditions,
     make_results,
     make_scores,
     make_trials,
@@ -109,12 +113,61 @@ def test_eer_is_plotted_with_its_interval_from_clean_to_the_lowest_snr():
     assert bars[:, 1, 1] == pytest.approx(100 * results.eer_high.values[1, 1])
 
 
+def test_channels_and_lengths_are_plotted_with_the_deviation_over_seeds():
+    conditions = make_conditions(channel=["none", "gsm"], enrol_seconds=[np.inf, 8], seed=[0, 1])
+    results = crossed_results(make_trials(), conditions)
+    seeds = 100 * results.channel_eer.sel(system="poor", enrol_seconds=[8, np.inf])
+    panel = plots.eer_against_duration(results).axes[1]
+    assert panel.get_title() == "channel mean"
+    assert [label.get_text() for label in panel.get_xticklabels()] == ["8", "whole"]
+    assert panel.lines[1].get_ydata() == pytest.approx(seeds.mean("seed").values)
+    bars = np.array(panel.collections[1].get_segments())[..., 1]
+    assert np.ptp(bars, axis=1) == pytest.approx(2 * seeds.std("seed", ddof=1).values)
+    by_channel = plots.eer_by_channel(results.sel(enrol_seconds=8)).axes[0]
+    assert by_channel.lines[1].get_ydata()[1] == pytest.approx(seeds[0].mean().item())
+    with pytest.raises(InputError, match="no test_seconds axis"):
+        plots.eer_against_duration(results, "test_seconds")
+
+
+def test_plots_go_on_the_callers_axes_and_embed_true_type():
+    results, figure = make_results(make_trials()).assign_attrs(synthetic=1), Figure()
+    axes = figure.subplots(1, 3)
+    assert plots.det(results, conditions=["clean"], ax=axes[0]) is figure
+    plots.eer_against_snr(results, ax=axes[1:])
+    assert figure.axes == list(axes)
+    assert all(panel.lines and "synthetic" in panel.get_title() for panel in axes)
+    figure.savefig(pdf := io.BytesIO(), format="pdf")
+    assert b"/FontFile2" in pdf.getvalue() and b"/Type3" not in pdf.getvalue()
+    with pytest.raises(InputError, match="5 panels"):
+        plots.det(results, ax=axes[0])
+
+
+def test_a_report_of_two_runs_names_each_and_its_origin(tmp_path):
+    trials = make_trials()
+    job = json.dumps({"sample_rate": 16000, "corpus": {"manifest": "voices.csv"}})
+    new = crossed_results(trials, make_conditions(channel=["none", "gsm"], seed=[0, 1]))
+    new.attrs |= {
+        "job": job,
+        "job_file": "j.toml",
+        "date": "2031",
+        "libraries": '{"spkdask": "9.9"}',
+    }
+    write_report({"old": clean_results(trials, trials.target), "new": new}, tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    for fact in ("voices.csv", "16,000 Hz", "j.toml", "2031", "9.9", "0, 1"):
+        assert f"<dd>{fact}</dd>" in page
+    assert "old: a against new: poor: old: a is better" in page
+
+
 def test_a_report_replaces_an_earlier_one_but_no_other_file(tmp_path):
     trials = make_trials(list("abcd"))
-    results, path = make_results(trials, make_scores(trials, [2, 1])), tmp_path / "page.html"
+    results, path = clean_results(trials, trials.target), tmp_path / "page.html"
+    assert not is_report(path)
     write_report(results, path)
+    assert is_report(path)
     write_report(results, path)
     path.write_text("my notes")
+    assert not is_report(path) and not is_report(tmp_path)
     with pytest.raises(InputError, match="is not a report"):
         write_report(results, path)
     assert path.read_text() == "my notes"

@@ -1,15 +1,26 @@
 import json
+import re
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spkdask.errors import InputError
-from spkdask.evaluation import Cost, add_system, eer, min_dcf, select_speakers, unusable_tests
+from spkdask.evaluation import (
+    Cost,
+    add_system,
+    closing_text,
+    eer,
+    min_dcf,
+    select_speakers,
+    unusable_models,
+    unusable_tests,
+)
 from tests.evaluation.made_up import clean_results, make_results, make_scores, make_trials
 
 TRIALS = make_trials()
@@ -68,6 +79,18 @@ def test_silent_tests_are_counted_and_listed():
     assert unusable_tests(results).values.tolist() == [["s03-1", "good", "street 0 dB"]]
     not_scored = results.drop_dims("trial").isel(system=1, noise=0, snr=1)
     assert all(values.isnull().all() for values in not_scored.values())
+
+
+def test_unusable_models_and_tests_are_not_taken_for_each_other():
+    pairs = ["mute a", "mute only-mute", "ann a", "ann hush", "only-hush hush", "lone alone"]
+    trials = pd.DataFrame(map(str.split, pairs), columns=["model", "segment"])
+    scores = np.where(trials.index == 2, 1, np.nan)
+    results = clean_results(trials.assign(target=trials.index < 3), scores)
+    assert unusable_models(results).values.tolist() == [["mute", "a", "clean"]]
+    assert unusable_tests(results).segment.tolist() == ["hush"]
+    assert results.failure_to_acquire == 2 / 4  # hush, and perhaps alone
+    listed = re.findall(r"^  (.*): every system", closing_text(results), re.MULTILINE)
+    assert listed == ["mute", "hush", "lone against alone"]
 
 
 def test_two_speakers_have_an_eer_but_no_interval_or_calibration():

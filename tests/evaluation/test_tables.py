@@ -1,6 +1,8 @@
 import csv
 import io
 import re
+import shutil
+import subprocess
 from html import unescape
 
 import numpy as np
@@ -13,6 +15,7 @@ from spkdask.errors import InputError
 from spkdask.evaluation import (
     breakdown_table,
     closing_text,
+    comparison_table,
     format_table,
     summary_table,
     write_scores,
@@ -116,6 +119,33 @@ def test_latex_escapes_every_special_character():
         "{}*x*",
         r"\textbackslash{}\&\%",
     ]
+
+
+def test_the_best_figures_are_bold_and_remarks_are_footnotes(results):
+    marked = results.assign_coords(noise_origin=("noise", ["simulated", "recorded"]))
+    for transpose in (False, True):
+        table = summary_table(marked, ["eer", "identification_accuracy"], transpose=transpose)
+        text = format_table(table, "markdown")
+        bold = re.findall(r"\*\*(.*?)\*\*", text)
+        good = summary_table(marked, ["eer", "identification_accuracy"], intervals=False).loc[
+            "good"
+        ]
+        assert sorted(bold) == sorted(good)
+        assert "white 0 dB†" in text and text.endswith("† Simulated noise.\n")
+    assert "white 0 dB (simulated)" in format_table(table, "csv")
+
+
+def test_latex_compiles_within_the_page(tmp_path):
+    if shutil.which("pdflatex") is None:
+        pytest.skip("pdflatex is not on PATH")
+    results = make_results(TRIALS, systems=AWKWARD_NAMES, noises=["white", "a_b", "50%"])
+    results = results.assign_coords(noise_origin=("noise", ["simulated"] * 3))
+    tables = summary_table(results, ["eer", "min_dcf"]), comparison_table(results, "=1+1", "a|b")
+    body = "\n\\newpage\n".join(format_table(table, "latex") for table in tables)
+    start = r"\documentclass{article}\usepackage{booktabs}\textwidth6.5in\parindent0pt"
+    (tmp_path / "t.tex").write_text(rf"{start}\begin{{document}}{body}\end{{document}}")
+    log = subprocess.check_output(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, text=True)
+    assert "Output written" in log and "Overfull" not in log
 
 
 @pytest.mark.parametrize("names", [AWKWARD_NAMES, ["Zoë B", "007", "NA", "a,b"], list("abcd")])

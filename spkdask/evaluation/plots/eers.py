@@ -98,7 +98,7 @@ def _draw(
     bars = {"95% intervals": figures["low"], "deviations over seeds": deviations}
     shown = " or ".join(name for name, table in bars.items() if table.notna().any(axis=None))
     is_grouped, count = places is None, len(eers)
-    styles = [
+    styles: list[dict[str, Any]] = [
         system_style(index)
         | {"marker": MARKERS[index % len(MARKERS)], "markersize": 4}
         | ({"linestyle": "none"} if is_grouped else {})
@@ -126,7 +126,8 @@ def _draw(
         curves = (table.reindex(columns=columns).to_numpy() for table in (eers, lows, highs))
         for index, (eer, low, high) in enumerate(zip(*curves, strict=True)):
             x = places + (index - (count - 1) / 2) * apart
-            panel.plot(x, eer, **styles[index])
+            scored = ~np.isnan(eer)
+            panel.plot(x[scored], eer[scored], **styles[index])
             panel.vlines(x, low, high, color=styles[index]["color"], linewidth=0.9, alpha=0.7)
         panel.set_xticks(places, list(ticks.values()))
         panel.set(xlim=(places[0] - step / 2, places[-1] + step / 2), ylim=(-0.02 * top, top))

@@ -23,7 +23,7 @@ GREY = "#8a8f98"
 MOST_COLUMNS = 4
 LETTERS_PER_INCH = 11
 WIDE = 10
-TRUE_TYPE = {"pdf.fonttype": 42, "ps.fonttype": 42}  # publishers refuse the default, Type 3
+TRUE_TYPE: dict = {"pdf.fonttype": 42, "ps.fonttype": 42}  # publishers refuse the default, Type 3
 
 Panels = Axes | Sequence[Axes] | np.ndarray | None
 """Where to draw: the caller's axes, one for each panel, or None for a new figure."""
@@ -44,7 +44,7 @@ def literal(text: str) -> str:
 
 
 def wrapped(text: str, inches: float) -> str:
-    return literal(textwrap.fill(text, int(inches * LETTERS_PER_INCH)))
+    return literal(textwrap.fill(text, max(10, int(inches * LETTERS_PER_INCH))))
 
 
 def system_style(index: int) -> dict[str, Any]:
@@ -96,7 +96,8 @@ class Layout:
         keys = list(self.legend.values()), list(map(literal, self.legend))
         if axes:
             for panel, name in zip(axes, titles, strict=True):
-                panel.set(title=literal(name + self.caveat), xlabel=self.x, ylabel=self.y)
+                title = wrapped(name + self.caveat, panel.bbox.width / figure.dpi)
+                panel.set(title=title, xlabel=self.x, ylabel=self.y)
             axes[0].legend(*keys, frameon=False, fontsize="small")
             return figure, axes
         figure.suptitle(wrapped(self.title + self.caveat, width * 0.9))
