@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from spkdask.arrays import Arrays, Floats
+from spkdask.errors import InputError
 from spkdask.frontend.framing import FRAMES_PER_SECOND, frame_energies
 from spkdask.frontend.level import without_offset
 from spkdask.frontend.mfcc import POWER_FLOOR, mfcc
@@ -20,8 +21,19 @@ Cepstra = Annotated[int, Field(ge=1, le=60)]
 Deltas = Annotated[int, Field(ge=0, le=2)]
 
 
+def frames_of(features: Arrays) -> Floats:
+    """The `frames` as compiled kernels need them, whichever `features` method made them."""
+    frames = np.ascontiguousarray(features["frames"], np.float32)
+    if frames.ndim != 2 or not frames.size or not np.isfinite(frames).all():
+        raise InputError(
+            f"`features` gave frames of shape {frames.shape}; give finite values with a row for "
+            "each frame, or None for a recording without speech"
+        )
+    return frames
+
+
 def stacked_frames(utterances: Sequence[Utterance]) -> Floats:
-    return np.concatenate([utterance.arrays["frames"] for utterance in utterances])
+    return np.concatenate([frames_of(utterance.arrays) for utterance in utterances])
 
 
 class CepstralSystem(System):

@@ -9,7 +9,7 @@ from spkdask.arrays import Array, Arrays, Floats
 from spkdask.hashing import random_stream
 from spkdask.systems import mixture
 from spkdask.systems.base import Model, Stage
-from spkdask.systems.cepstral import Cepstra, CepstralSystem, Deltas, stacked_frames
+from spkdask.systems.cepstral import Cepstra, CepstralSystem, Deltas, frames_of, stacked_frames
 from spkdask.systems.steps import Utterance
 
 START_FRAMES = 200_000
@@ -52,7 +52,7 @@ class GmmMfcc(CepstralSystem):
         self, test: Arrays, models: Sequence[Model], state: Arrays, rivals: Sequence[Model]
     ) -> Array:
         speakers = [model.arrays["shifts"] for model in models]
-        return mixture.log_likelihood_ratios(test["frames"], state, speakers, top=self.top)
+        return mixture.log_likelihood_ratios(frames_of(test), state, speakers, top=self.top)
 
 
 class GmmPlp(GmmMfcc):

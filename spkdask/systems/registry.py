@@ -14,6 +14,8 @@ BUILT_IN = {
     "gmm-mfcc": "spkdask.systems.gmm:GmmMfcc",
     "gmm-plp": "spkdask.systems.gmm:GmmPlp",
     "robust": "spkdask.systems.robust:Robust",
+    "ivector": "spkdask.systems.ivector:Ivector",
+    "imported": "spkdask.systems.imported:Imported",
 }
 
 _registered: dict[str, type[System]] = {}
