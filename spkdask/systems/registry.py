@@ -16,6 +16,8 @@ BUILT_IN = {
     "robust": "spkdask.systems.robust:Robust",
     "ivector": "spkdask.systems.ivector:Ivector",
     "imported": "spkdask.systems.imported:Imported",
+    "embedding": "spkdask.systems.embedding:Embedding",
+    "hybrid": "spkdask.systems.hybrid:Hybrid",
 }
 
 _registered: dict[str, type[System]] = {}

@@ -1,0 +1,224 @@
+import os
+import subprocess
+import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
+
+import fsspec
+import numpy as np
+import pytest
+import soxr
+from pydantic import ValidationError
+
+from spkdask.corpus.audio import read_audio
+from spkdask.errors import InputError
+from spkdask.systems.base import Model
+from spkdask.systems.embedding import Embedding, network, runtime
+from spkdask.systems.fitting import fit
+from spkdask.systems.hybrid import Hybrid
+from spkdask.systems.plda import unit
+from spkdask.systems.steps import transformed
+from tests.frontend.test_filterbank import kaldi_filterbank
+from tests.systems.tiny_network import write_network
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return write_network(tmp_path_factory.mktemp("network") / "tiny.onnx")
+
+
+@pytest.fixture(scope="module")
+def speech(manifest):
+    return read_audio(manifest.path[manifest.role == "test"].iloc[0], sample_rate=8000)
+
+
+def vector(samples, **options):
+    system = Embedding(**{"backend": "cosine"} | options)
+    return transformed(system.steps(), {"samples": samples}, {})["vector"][0]
+
+
+def as_exported(path, features):
+    session = runtime.onnxruntime().InferenceSession(path, providers=["CPUExecutionProvider"])
+    features = (features - features.mean(axis=0)).astype(np.float32)
+    return session.run(None, {"feats": features[None]})[0][0]
+
+
+def operators(model):
+    import onnx
+
+    return {node.op_type for node in onnx.load_model_from_string(model).graph.node}
+
+
+@pytest.mark.parametrize(
+    ("frontend", "window", "scale"), [("3d-speaker", "povey", 1), ("wespeaker", "hamming", 2**15)]
+)
+@pytest.mark.parametrize("rate", [8000, 16000, 44100])
+def test_a_plain_vector_is_what_the_networks_makers_get(
+    tiny, speech, frontend, window, scale, rate
+):
+    samples = soxr.resample(speech, 8000, rate)
+    wide = samples if rate == 16000 else soxr.resample(samples, rate, 16000)
+    expected = as_exported(tiny, kaldi_filterbank(wide * scale, window))
+    ours = vector(samples, network=tiny, frontend=frontend, sample_rate=rate, precision="float32")
+    np.testing.assert_allclose(ours, expected, atol=2e-3 * expected.max())
+
+
+@pytest.mark.parametrize("frames", [30, 49, 50, 51, 100, 333])
+def test_masks_by_segment_are_exact_at_any_length(tiny, frames):
+    features = np.random.default_rng(frames).normal(0, 3, (frames, 80)).astype(np.float32)
+    loaded = network.load_network(tiny, "float32")
+    assert "AveragePool" not in operators(loaded._session._model_bytes)
+    np.testing.assert_allclose(
+        np.maximum(loaded.embed(features), 0), as_exported(tiny, features), atol=1e-4
+    )
+
+
+def test_eight_bits_are_the_default_and_stay_close(tiny, speech):
+    rounded, exact = vector(speech, network=tiny), vector(speech, network=tiny, precision="float32")
+    assert 0.999 < unit(rounded) @ unit(exact) < 1
+    kinds = operators(network.load_network(tiny, "int8")._session._model_bytes)
+    assert {"QLinearConv", "QLinearAdd"} <= kinds
+    assert "BatchNormalization" not in kinds
+
+
+def test_a_network_that_rounding_ruins_runs_in_floating_point(tmp_path, speech):
+    path = write_network(tmp_path / "awkward.onnx", outlier=1e4)
+    assert network.load_network(path, "int8").precision == "float32"
+    exact = vector(speech, network=path, precision="float32")
+    np.testing.assert_array_equal(vector(speech, network=path), exact)
+
+
+def test_a_trained_back_end_sees_what_a_last_rectifier_would_hide(tiny, tmp_path, speech):
+    whole = vector(speech, network=tiny, backend="wccn", scale=1)
+    assert whole.min() < 0
+    np.testing.assert_array_equal(vector(speech, network=tiny), np.maximum(whole, 0))
+    linear = write_network(tmp_path / "linear.onnx", rectified=False)
+    np.testing.assert_array_equal(vector(speech, network=linear), whole)
+
+
+def test_the_network_never_sees_over_a_minute(tiny, speech, monkeypatch):
+    short, lengths, run = vector(speech, network=tiny), [], network.Network._run
+    monkeypatch.setattr(
+        network.Network, "_run", lambda *given: lengths.append(len(given[2])) or run(*given)
+    )
+    long = vector(np.resize(speech, 150 * 8000), network=tiny)
+    assert len(lengths) == 3
+    assert max(lengths) <= 6000
+    assert unit(long) @ unit(short) > 0.999
+
+
+@pytest.mark.parametrize("samples", [np.zeros(0), np.zeros(16000), np.sin(np.arange(900))])
+def test_without_speech_there_is_no_vector(tiny, samples):
+    steps = Embedding(network=tiny).steps()
+    assert transformed(steps, {"samples": samples.astype(np.float32)}, {}) is None
+
+
+def test_a_network_is_loaded_once_and_keyed_by_its_content(tiny, tmp_path):
+    copy = tmp_path / "copy.onnx"
+    copy.write_bytes(Path(tiny).read_bytes())
+    recipe = Embedding(network=tiny).steps()[0].recipe
+    assert network.load_network(str(copy), "int8") is network.load_network(tiny, "int8")
+    assert Embedding(network=str(copy), backend="plda").steps()[0].recipe == recipe
+    write_network(copy, seed=1)
+    assert network.load_network(str(copy), "int8") is not network.load_network(tiny, "int8")
+    assert Embedding(network=str(copy)).steps()[0].recipe != recipe
+
+
+FAULTS = {
+    "no such file": (lambda path: None, "check the path"),
+    "empty": (lambda path: path.write_bytes(b""), "WeSpeaker"),
+    "a web page": (lambda path: path.write_text("<!doctype html>"), "WeSpeaker"),
+    "cut short": (lambda p: p.write_bytes(Path(write_network(p)).read_bytes()[:9000]), "WeSpeaker"),
+    "40 bands": (partial(write_network, shape=(1, "frames", 40)), "80"),
+    "fixed length": (partial(write_network, shape=(1, 200, 80)), "any number of frames"),
+    "unpooled": (partial(write_network, pooled=False), "WeSpeaker"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("kind", [Embedding, Hybrid])
+def test_check_names_a_wrong_file_and_the_remedy(kind, fault, tmp_path):
+    write, remedy = FAULTS[fault]
+    write(path := tmp_path / "wrong.onnx")
+    with pytest.raises(InputError, match=rf"wrong\.onnx: .*{remedy}"):
+        kind(network=str(path)).check()
+
+
+def test_without_the_extra_check_names_it_and_downloads_nothing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    monkeypatch.setattr(runtime, "onnxruntime", runtime.onnxruntime.__wrapped__)
+    with pytest.raises(InputError, match=r"install spkdask\[onnx\]"):
+        Embedding(network="memory://absent.onnx").check()
+
+
+def test_telemetry_is_off_before_the_runtime_is_imported():
+    program = """
+import os, sys
+from spkdask.systems.embedding import runtime
+def audit(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+        os._exit(0)
+sys.addaudithook(audit)
+runtime.onnxruntime()
+"""
+    environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"1\n"
+
+
+def test_a_url_is_downloaded_once(tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPKDASK_CACHE", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = partial(SimpleHTTPRequestHandler, directory=Path(tiny).parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        site = f"http://127.0.0.1:{server.server_port}"
+        try:
+            Embedding(network=f"{site}/tiny.onnx").check()
+            with pytest.raises(InputError, match=r"absent\.onnx: cannot be downloaded \(404"):
+                Embedding(network=f"{site}/absent.onnx").check()
+        finally:
+            server.shutdown()
+    fsspec.filesystem("memory").put_file(tiny, "tiny.onnx")
+    for url in (f"{site}/tiny.onnx", "memory://tiny.onnx"):
+        assert Embedding(network=url).file_key("network") == Embedding(network=tiny).file_key(
+            "network"
+        )
+    assert len(list(tmp_path.rglob("*.*"))) == 2
+
+
+def test_hybrid_is_the_weighted_sum_of_its_parts_and_tells_voices_apart(tiny, manifest):
+    background = manifest[manifest.role == "background"].groupby("speaker").head(1)[:8]
+    system = Hybrid(network=tiny, sparse_weight=0.4)
+    trained = fit(system, background.path, list(background.speaker))
+    first = manifest[manifest.role != "background"].groupby(["role", "speaker"]).head(1)
+    first = first.sort_values("speaker")
+    enrolments, tests = (
+        [read_audio(path, sample_rate=8000) for path in first.path[first.role == role]]
+        for role in ("enrol", "test")
+    )
+
+    def scores(trained):
+        scorer = trained.scorer()
+        models = [Model("", scorer.enrol([trained.enrolment_copies(x)])) for x in enrolments]
+        return np.array([scorer.score(trained.describe(test), models) for test in tests])
+
+    fused, parts = scores(trained), {name: scores(part) for name, part in trained.parts.items()}
+    np.testing.assert_allclose(fused, 0.6 * parts["network"] + 0.4 * parts["sparse"], atol=1e-6)
+    for matrix in (fused, parts["network"]):
+        assert np.diag(matrix).mean() > matrix.mean() + matrix.std() / 2
+
+
+@pytest.mark.parametrize(
+    "system", [Hybrid(network="n", frontend="wespeaker"), Embedding(network="n", backend="cosine")]
+)
+def test_a_saved_table_gives_the_same_system(system):
+    again = type(system)(**system.table())
+    assert (again.model_dump(), again.parts()) == (system.model_dump(), system.parts())
+
+
+def test_hybrid_refuses_an_option_that_it_would_ignore():
+    with pytest.raises(ValidationError, match="augment is not an option of hybrid"):
+        Hybrid(network="n", augment=2)
