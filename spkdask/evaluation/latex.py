@@ -4,7 +4,7 @@ from itertools import chain, groupby, zip_longest
 
 from spkdask.evaluation.sheets import Cell, Sheet
 
-PAGE_WIDTH = 100  # characters of a table that fit across 6.5 inches in 10-point type
+PAGE_WIDTH = 90  # characters of a table that fit across 6.5 inches in 10-point type
 GAP = 3
 
 _ESCAPES = str.maketrans(
