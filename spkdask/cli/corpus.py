@@ -21,6 +21,12 @@ BackgroundSeconds = Annotated[float, Option(help="Audio for each background spea
 BackgroundShare = Annotated[float, Option(help="Least share of speakers for the background.")]
 TestsPerSpeaker = Annotated[int, Option(help="Most tests of each speaker.")]
 Claims = Annotated[int, Option(help="Most claims of each test, its own speaker included.")]
+Subsets = Annotated[
+    list[str] | None,
+    Option(help="A part to use; repeat for more.  [default: the dev and test parts]"),
+]
+Source = Annotated[Path | None, Option(help="An existing copy; nothing is downloaded.")]
+Mirror = Annotated[str | None, Option(help="A mirror's folder.  [default: OpenSLR]")]
 
 
 @app.command()
@@ -90,25 +96,29 @@ def scan(
         seed=seed,
     )
     known = corpus.read_genders(genders) if genders else None
-    _show(corpus.scan(folders, out, protocol=protocol, genders=known, channel=channel))
+    result = corpus.scan(folders, out, protocol=protocol, genders=known, channel=channel)
+    _show_next_step(_show(result).job)
 
 
 @app.command()
 def librispeech(
     folder: Annotated[Path, Argument(help="Where to put the download, lists and job.")],
-    subset: Annotated[
-        list[str] | None,
-        Option(help="A part to use; repeat for more.  [default: the dev and test parts]"),
-    ] = None,
-    source: Annotated[Path | None, Option(help="An existing copy; nothing is downloaded.")] = None,
-    url: Annotated[str | None, Option(help="A mirror's folder.  [default: OpenSLR]")] = None,
+    subset: Subsets = None,
+    source: Source = None,
+    url: Mirror = None,
     seed: Seed = 0,
 ) -> None:
     """Download LibriSpeech, or use a copy, and build a protocol with genders."""
+    _show_next_step(fetch_librispeech(folder, subset, source, url, seed).job)
+
+
+def fetch_librispeech(
+    folder: Path, subset: list[str] | None, source: Path | None, url: str | None, seed: int = 0
+) -> "Scan":
     from spkdask.corpus.librispeech import URL, prepare_librispeech
     from spkdask.corpus.protocol import Protocol
 
-    _show(
+    return _show(
         prepare_librispeech(
             folder,
             subsets=subset or (),
@@ -141,13 +151,13 @@ class _DownloadMeter:
         print(file=sys.stderr)
 
 
-def _show(result: "Scan") -> None:
+def _show(result: "Scan") -> "Scan":
     if (hidden := len(result.notes) - NOTES_SHOWN) > 0:
         print(f"warning: {hidden:,} files were left out besides those below", file=sys.stderr)
     for note in result.notes[-NOTES_SHOWN:]:  # those on the protocol come last
         print(f"warning: {note}", file=sys.stderr)
     print(result.summary)
-    _show_next_step(result.job)
+    return result
 
 
 def _show_next_step(job: Path) -> None:
