@@ -165,8 +165,13 @@ def _open_results(folders: list[str]) -> "Results":
 
 @app.command()
 def evaluate(
-    trials: Annotated[str, typer.Option(metavar="FILE", help="Lines of: model test label.")],
     scores: Annotated[str, typer.Option(metavar="FILE", help="Lines of: model test score.")],
+    trials: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Lines of: model test label. Not needed if the scores have labels."
+        ),
+    ] = None,
     c_miss: Annotated[float, typer.Option(help="The cost of a miss. Kaldi's is 1.")] = 10,
     c_fa: Annotated[float, typer.Option(help="The cost of a false accept.")] = 1,
     p_target: Annotated[float, typer.Option(help="The prior of a target trial.")] = 0.01,
@@ -176,19 +181,22 @@ def evaluate(
     ] = False,
 ) -> None:
     """Measure any toolkit's scores against a labelled trial list."""
-    from spkdask.corpus import read_scores, read_trials
+    from spkdask.corpus import read_scores, read_trials, score_warnings
     from spkdask.evaluation import Cost, evaluate_scores, evaluation_text
 
     if not (0 < c_miss < math.inf and 0 < c_fa < math.inf and 0 < p_target < 1):
         raise InputError("--c-miss and --c-fa must be above 0, and --p-target between 0 and 1")
     cost = Cost(miss=c_miss, false_accept=c_fa, p_target=p_target)
-    labelled = read_trials(trials)
+    labelled = read_trials(trials := trials or scores)
     if "target" not in labelled or labelled["target"].nunique() < 2:
         raise InputError(
             f"{trials}: error rates need both target and non-target trials; "
             "end each line with target or nontarget"
         )
-    figures = evaluate_scores(read_scores(scores, labelled), labelled, cost=cost, seed=seed)
+    listed = read_scores(scores, labelled)
+    for warning in score_warnings(scores, listed, labelled):
+        typer.echo(f"warning: {warning}", err=True)
+    figures = evaluate_scores(listed, labelled, cost=cost, seed=seed)
     if as_json:
         known = {name: value if math.isfinite(value) else None for name, value in figures.items()}
         print(json.dumps(known | {"cost": cost.model_dump()}, indent=2))

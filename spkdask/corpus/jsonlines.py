@@ -99,7 +99,7 @@ def _supervised(supervision: Record, recording: Record, cut: Record) -> Record:
     }
 
 
-def _source(recording: Record, channel: int | list[int]) -> Recording:
+def _source(recording: Record, channel: Any) -> Recording:
     channels = channel if isinstance(channel, list) else [channel]
     for source in recording["sources"]:
         if set(channels) <= set(source["channels"]):

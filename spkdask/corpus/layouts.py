@@ -157,7 +157,7 @@ def _settle_columns(
     spare = {at: rows.column(at) for at, name in enumerate(names) if name == "_"}
 
     def mostly(matches: Array) -> bool:
-        return 2 * np.count_nonzero(matches) > len(matches)
+        return 2 * int(matches.sum()) > len(matches)
 
     if "label" not in names:
         worded = [at for at in spare if mostly(look_up(spare[at], "status") != INVALID)]

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from spkdask.arrays import Array
 from spkdask.corpus import checks, rows
 from spkdask.corpus.inspection import AudioFile, inspect_locally
 from spkdask.corpus.pairs import MAX_TRIALS
@@ -16,7 +18,7 @@ from spkdask.errors import InputError
 from spkdask.hashing import digest
 
 COLUMNS = [*rows.COLUMNS, "seconds", "audio_key", "digest", "fingerprint", "sample_rate"]
-INSPECTED_AT_ONCE = 100_000
+INSPECTED_AT_ONCE = 50_000
 
 Inspect = Callable[[list[str]], Sequence[AudioFile] | pd.DataFrame]
 
@@ -64,7 +66,7 @@ def load_corpus(
 ) -> Corpus:
     """Read and check a corpus, raising one InputError with every problem of its lists and audio.
 
-    `inspect` describes audio files, each named once, up to 100,000 at a call. By default local
+    `inspect` describes audio files, each named once, up to 50,000 at a call. By default local
     threads do it. With `upsample`, audio may be under `sample_rate`, as for `read_audio`.
     """
     spec, findings = spec.resolved("."), Findings()
@@ -78,6 +80,7 @@ def load_corpus(
     problems += checks.list_problems(table)
     table["gender"] = _share_genders(table)
     _describe_audio(table, inspect or inspect_locally)
+    _release_memory()
     problems += checks.audio_problems(table, sample_rate, upsample)
     if spec.trials is None:
         try:
@@ -89,11 +92,13 @@ def load_corpus(
     if problems or trials is None:
         raise InputError(*problems)
     table = table[[name for name in COLUMNS if name in table]]
+    trials = _describe_trials(table, trials)
+    _release_memory()
     table["audio_key"] = _audio_keys(table)
     speakers = table["speaker"][table["role"] != "background"].unique()
     if len(speakers) == 1 and speakers[0]:
         findings.notes.append(f"every enrolment and test is the one speaker {speakers[0]!r}")
-    corpus = Corpus(table[COLUMNS], _describe_trials(table, trials), findings.notes)
+    corpus = Corpus(table[COLUMNS], trials, findings.notes)
     return corpus.shortened(spec.enrol_seconds, spec.test_seconds)
 
 
@@ -101,8 +106,22 @@ def _sort(table: pd.DataFrame) -> None:
     """By role and id, a column at a time, so that the table is never held twice."""
     order = table["id"].array.argsort(kind="stable")
     order = order[np.argsort(table["role"].factorize(sort=True)[0][order], kind="stable")]
-    for name in table:
-        table[name] = table[name].array.take(order)
+    for name in list(table):
+        table[name] = _pop_rows(table, name, order)
+
+
+def _pop_rows(table: pd.DataFrame, name: str, rows: Array) -> pd.api.extensions.ExtensionArray:
+    """Remove a column and return its `rows`. Arrow's own `take` would hold a third copy."""
+    column = table.pop(name).array
+    if column.dtype == "str":
+        column = pd.array(column.__arrow_array__().combine_chunks(), "str")
+    _release_memory()
+    return column.take(rows)
+
+
+def _release_memory() -> None:
+    """Arrow keeps what it has freed until it is told, so the steps' peaks would add up."""
+    pa.default_memory_pool().release_unused()
 
 
 def _audio_keys(table: pd.DataFrame) -> pd.Series:
@@ -125,20 +144,33 @@ def _share_genders(table: pd.DataFrame) -> pd.api.extensions.ExtensionArray:
 
 def _describe_audio(table: pd.DataFrame, inspect: Inspect) -> None:
     """Add each row's AudioFile fields, its `seconds`, and a `recording` that copies share."""
-    codes, paths = table["path"].factorize()
-    batches = (paths[at : at + INSPECTED_AT_ONCE] for at in range(0, len(paths), INSPECTED_AT_ONCE))
-    files = pd.concat(
-        (pd.DataFrame(inspect(batch.tolist()), columns=AudioFile._fields) for batch in batches),
-        ignore_index=True,
-    )
-    del paths
-    sameness = files["fingerprint"].where(files["fingerprint"] != "", files["digest"])
-    files["recording"] = sameness.factorize()[0].astype(np.int32)
-    files["duration"] = files.pop("frames") / files["sample_rate"].clip(lower=1)
-    del sameness
+    codes, firsts = _number_files(table["path"])
+
+    def describe(at: int) -> pd.DataFrame:
+        paths = table["path"].array.take(firsts[at : at + INSPECTED_AT_ONCE]).tolist()
+        files = pd.DataFrame(inspect(paths), columns=AudioFile._fields)
+        sameness = files["fingerprint"].where(files["fingerprint"] != "", files["digest"])
+        files["recording"] = pd.util.hash_array(sameness.to_numpy(object), categorize=False)
+        files["duration"] = files.pop("frames") / files["sample_rate"].clip(lower=1)
+        return files
+
+    files = pd.concat(map(describe, range(0, len(firsts), INSPECTED_AT_ONCE)), ignore_index=True)
+    files["recording"] = files["recording"].factorize()[0].astype(np.int32)
     for name in list(files):
-        table[name] = files.pop(name).array.take(codes)
+        table[name] = _pop_rows(files, name, codes)
     table["seconds"] = np.fmin(table["end"], table["duration"]) - table["start"].fillna(0)
+
+
+def _number_files(paths: pd.Series) -> tuple[Array, Array]:
+    """Each row's file, and each file's first row. Sorting takes less memory than `factorize`."""
+    order = paths.array.argsort(kind="stable")
+    new = np.ones(len(order), bool)
+    for at in range(1, len(order), BATCH_ROWS):
+        neighbours = paths.array.take(order[at - 1 : at + BATCH_ROWS])
+        new[at : at + BATCH_ROWS] = neighbours[1:] != neighbours[:-1]
+    codes = np.empty(len(order), np.int32)
+    codes[order] = np.cumsum(new) - 1
+    return codes, order[new]
 
 
 def _every_trial(table: pd.DataFrame) -> pd.DataFrame:

@@ -33,7 +33,7 @@ def is_url(path: str) -> bool:
 
 def resolve_path(base: str, path: str) -> str:
     """Make `path` absolute, starting from the folder `base`. Either may be a URL."""
-    path, base = (_plain(each) for each in (path, base))
+    path, base = _plain(path), _plain(base)
     if is_url(path):
         return path
     if path.startswith("~"):

@@ -1,7 +1,7 @@
 """Gathering one table of utterances, and the trials, from the lists and folders of a job."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice, repeat
 from unicodedata import normalize
 
 import numpy as np
@@ -18,8 +18,15 @@ from spkdask.corpus.spec import CorpusSpec
 from spkdask.corpus.trials import contradictions, parse_trials
 from spkdask.errors import InputError
 
-BATCH_ROWS = 20_000
-_TYPES = {"start": float, "end": float, "channel": np.int64, "line": np.int32, "rate": np.int32}
+BATCH_ROWS = 10_000
+_TYPES = {
+    "place": "category",
+    "start": float,
+    "end": float,
+    "channel": np.int64,
+    "line": np.int32,
+    "rate": np.int32,
+}
 
 
 def read_lists(spec: CorpusSpec, findings: Findings) -> tuple[pd.DataFrame, pd.DataFrame | None]:
@@ -76,10 +83,13 @@ def _read_source(
 
 def _tabulate(rows: Iterable[Row]) -> pd.DataFrame:
     """Rows become columns a batch at a time, so that a million never exist as Python objects."""
-    rows, batches = map(_compose_names, rows), []
-    types = dict.fromkeys(Row._fields, "str") | _TYPES | {"place": "category"}
+    rows = map(_compose_names, rows)
+    batches: list[pd.DataFrame] = []
     while (batch := list(islice(rows, BATCH_ROWS))) or not batches:
-        batches.append(pd.DataFrame(batch, columns=Row._fields).astype(types))
+        columns = zip(Row._fields, chain(zip(*batch, strict=True), repeat(())), strict=False)
+        batches.append(
+            pd.DataFrame({n: pd.Series(cells, dtype=_TYPES.get(n, "str")) for n, cells in columns})
+        )
     return _join(batches)
 
 

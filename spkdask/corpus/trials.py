@@ -60,7 +60,7 @@ def parse_trials(path: str, format: TrialsFormat | None, findings: Findings) -> 
                 f"{path}, line {line}: {quote(cells)} is in no trial format that can be told for "
                 "certain; write 'model test target|nontarget', with tabs between the cells if ids "
                 "hold spaces, or add a header that names the model, test and label. For ALIZE's "
-                "'test model model ...', set trials_format = \"alize\" (--trials-format alize)"
+                "'test model model ...', set trials_format = \"alize\" in the job"
             )
     trials, labels = collect(path, layout, blocks, findings)
     if labels == {"f"}:
