@@ -12,6 +12,7 @@ from spkdask.errors import InputError
 
 HEAD_BYTES = 1024
 MAX_CHUNKS = 1000
+SECTOR_BYTES = 4096
 OGG_PAGE_BYTES = 65307
 END_OF_STREAM = 4
 UNKNOWN_SIZE = 0x7FFF0000
@@ -207,7 +208,9 @@ class Container(io.RawIOBase):
         raise InputError(f"{self._name}: has no {name.decode()!r} chunk, so {TRUNCATED}")
 
     def _is_metadata(self, at: int, order: ByteOrder) -> bool:
-        """Whether what follows the stated samples is a chunk or a tag, and not more samples."""
+        """Whether what follows the stated samples is padding, a chunk or a tag, and not more samples."""
+        if self.size - at < SECTOR_BYTES and not any(self.peek(at, SECTOR_BYTES)):
+            return True
         after = self.peek(at, 16).lstrip(b"\0")  # chunks are padded to an even size, or to eight
         if after.startswith(self.head[:4]):
             raise InputError(

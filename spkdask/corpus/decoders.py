@@ -98,7 +98,7 @@ class _LibsndfileSound(Sound):
 
 
 class _Mp3Sound(_LibsndfileSound):
-    """Without a Xing or Info frame, libsndfile guesses an MP3's length and stops there."""
+    """libsndfile stops at the length that a Xing or Info frame states, or that it guesses."""
 
     def __init__(self, name: str, container: Container, source: Any, stack: ExitStack) -> None:
         super().__init__(name, container, source, stack)
@@ -112,9 +112,11 @@ class _Mp3Sound(_LibsndfileSound):
 
     def _decode(self, needed: int | None) -> Iterator[Floats]:
         yield from super()._decode(needed)
-        if self.guessed and self.container.size - self.container.tell() > MP3_TAIL_BYTES:
+        unread = self.container.size - self.container.tell()
+        tagged = b"APETAGEX" in self.container.peek(self.container.size - 160, 160)
+        if unread > MP3_TAIL_BYTES * (1 if self.guessed else 2) and not tagged:
             raise InputError(
-                f"{self.name}: does not state its length and cannot be read to its end; "
+                f"{self.name}: does not state its true length and cannot be read to its end; "
                 "repair it with: ffmpeg -i OLD.mp3 -c copy NEW.mp3"
             )
 

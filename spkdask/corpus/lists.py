@@ -109,7 +109,7 @@ def read_blocks(path: str, *, min_width: int, max_lines: int) -> Iterator[Block]
         separator = _find_separator(sample, min_width)
         if separator == " " and not any('"' in line for line in sample):
             blocks = _split_on_blanks("".join(sample), text)
-        elif separator == "\t" and _has_bare_quotes(sample):
+        elif separator == "\t" and _has_whole_lines(sample):
             blocks = _split_as_csv(path, chain(sample, text), separator, csv.QUOTE_NONE)
         else:
             blocks = _split_as_csv(path, chain(sample, text), separator, csv.QUOTE_MINIMAL)
@@ -130,17 +130,13 @@ def _find_separator(sample: list[str], min_width: int) -> str:
     return max(SEPARATORS, key=votes.__getitem__) if votes else " "
 
 
-def _has_bare_quotes(sample: list[str]) -> bool:
-    """Whether a tabbed list is of the kind that quotes nothing, as Common Voice's are.
+def _has_whole_lines(sample: list[str]) -> bool:
+    """Whether no cell of a tabbed list goes on past its line.
 
-    There a quotation mark is part of a sentence. A spreadsheet's always enclose a whole cell, or
-    one that goes on past the line, which leaves that line or the next short of cells.
+    A quotation mark may then be part of a sentence, as it is in Common Voice's lists.
     """
-    rows = [line.rstrip("\n").split("\t") for line in sample if line.strip()]
-    quoted = [cell for row in rows for cell in row if cell.startswith('"')]
-    if not quoted:
-        return True
-    return len(set(map(len, rows))) == 1 and not all(map(_QUOTED.fullmatch, quoted))
+    tabs = {line.count("\t") for line in sample if line.strip()}
+    return len(tabs) == 1 or not any('"' in line for line in sample)
 
 
 def _split_on_blanks(start: str, text: TextIO) -> Iterator[Block]:
@@ -175,7 +171,7 @@ def _split_as_csv(path: str, lines: Iterator[str], separator: str, quoting: Any)
             ):
                 raise csv.Error
             if quoting == csv.QUOTE_NONE:
-                cells = [_unquoted(cell) if cell[:1] == '"' else cell for cell in cells]
+                cells = [_unquoted(cell.strip()) if cell[:1] == '"' else cell for cell in cells]
             typed_with_spaces = separator == "\t" and len(cells) == 1
             rows.append(cells[0].split() if typed_with_spaces else cells)
             numbers.append(reader.line_num + 1)

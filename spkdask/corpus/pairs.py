@@ -164,6 +164,13 @@ def renamed(codes: Array, names: Iterable[str]) -> pd.Categorical:
     return pd.Categorical(pd.array(names, "str")).take(codes)
 
 
+def compose_ids(pairs: pd.DataFrame) -> None:
+    """macOS stores é as two characters and Windows as one. Ids match either way."""
+    for column in ("model", "segment"):
+        ids = pairs[column].array
+        pairs[column] = renamed(ids.codes, ids.categories.str.normalize("NFC"))
+
+
 def pair_keys(models: Array, segments: Array) -> Array:
     """One integer for each pair of category codes, which is negative if either is."""
     return (models.astype(np.int64) << 32) | segments

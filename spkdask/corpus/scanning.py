@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from spkdask.corpus.audio import channel_problem
 from spkdask.corpus.folders import namesakes, read_tree
@@ -39,7 +40,8 @@ def scan(
 
     `genders` maps speakers to "f" or "m"; trials then pair speakers of one gender only.
     """
-    protocol, genders = protocol or Protocol(), genders or {}
+    protocol = protocol or Protocol()
+    genders = {normalize("NFC", name): gender for name, gender in (genders or {}).items()}
     findings = Findings()
     try:
         channel = parse_channel(str(channel)) if channel not in (None, "") else None
@@ -47,7 +49,7 @@ def scan(
         raise InputError(str(error)) from None
     found = [row for each in folders for row in read_tree(os.fspath(each), "background", findings)]
     found = _join_submissions(found, findings)
-    found = [row._replace(gender=genders.get(row.speaker, "")) for row in found]
+    found = [row._replace(gender=genders.get(normalize("NFC", row.speaker), "")) for row in found]
     rows, seconds, notes = _usable(found, channel)
     notes += findings.notes + namesakes(row.speaker for row in rows)
     try:
@@ -132,7 +134,9 @@ def read_genders(path: Location) -> dict[str, str]:
                 continue
             speaker, gender = (cells[at] if at < len(cells) else "" for at in columns)
             try:
-                genders[speaker] = parse_gender(gender)
+                known = parse_gender(gender)
+                if known and genders.setdefault(speaker, known) != known:
+                    raise ValueError(f"{speaker!r} has two genders; correct one")
             except ValueError as error:
                 problems.append(f"{path}, line {line}: {error}")
     if problems:

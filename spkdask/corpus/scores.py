@@ -11,6 +11,7 @@ from spkdask.corpus.pairs import (
     Pairs,
     choose_layout,
     collect,
+    compose_ids,
     list_rows,
     open_pairs,
     pair_keys,
@@ -44,7 +45,7 @@ def read_scores(path: Location, trials: pd.DataFrame) -> Array:
     trials = trials.astype({"model": "category", "segment": "category"})
     models, tests = (_composed(trials[ids].array.categories) for ids in ("model", "segment"))
     pairs = _read_pairs(path, models, tests, findings)
-    listed = pairs.table
+    compose_ids(listed := pairs.table)
     segments = name_tests(listed, set(tests.tolist()), split=False)[0]
     keys = pair_keys(_codes(listed["model"].array, models), _codes(segments, tests))
     rows = np.argsort(keys, kind="stable")
@@ -111,10 +112,10 @@ def _read_pairs(path: str, models: pd.Index, tests: pd.Index, findings: Findings
 
 
 def _composed(names: pd.Index) -> pd.Index:
-    """Accented names match however a system spelled them, unless that makes two of them one."""
+    """The names of a caller's own table, as `compose_ids` leaves them if they stay distinct."""
     names = names.astype("str")
     return composed if (composed := names.str.normalize("NFC")).is_unique else names
 
 
 def _codes(ids: pd.Categorical, among: pd.Index) -> Array:
-    return among.get_indexer(_composed(ids.categories)).astype(np.int32)[ids.codes]
+    return among.get_indexer(ids.categories).astype(np.int32)[ids.codes]

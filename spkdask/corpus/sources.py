@@ -10,7 +10,7 @@ import pandas as pd
 from spkdask.corpus.folders import namesakes, read_tree, row_of_path
 from spkdask.corpus.kaldi import read_kaldi
 from spkdask.corpus.manifest import read_manifest
-from spkdask.corpus.pairs import renamed
+from spkdask.corpus.pairs import compose_ids
 from spkdask.corpus.paths import AUDIO_SUFFIXES, exists, is_file, parent, suffix
 from spkdask.corpus.rows import NO_CHANNEL, ROLES, Findings, Row
 from spkdask.corpus.sides import name_tests
@@ -51,9 +51,7 @@ def read_lists(spec: CorpusSpec, findings: Findings) -> tuple[pd.DataFrame, pd.D
     if spec.trials is not None and trials is not None and complete:
         listed = _listed_files(set(table["role"].unique()), trials, spec.trials, spec.audio_root)
         table = _join([table, _tabulate(listed)])
-        for ids in ("model", "segment"):
-            names = trials[ids].array
-            trials[ids] = renamed(names.codes, names.categories.str.normalize("NFC"))
+        compose_ids(trials)
         table = _take_sides(_enrol_single_utterances(table, trials), trials, spec.trials, findings)
         findings.problems += contradictions(spec.trials, trials)
     if not len(table) and not findings.problems:
@@ -99,7 +97,7 @@ def _join(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _compose_names(row: Row) -> Row:
-    """macOS stores é as two characters and Windows as one. Names match either way; paths stay."""
+    """As `compose_ids` does for trials. Paths stay as they are."""
     if (row.id + row.speaker + row.model).isascii():
         return row
     id_, speaker, model = (normalize("NFC", name) for name in (row.id, row.speaker, row.model))

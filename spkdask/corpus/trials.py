@@ -7,7 +7,15 @@ import pandas as pd
 
 from spkdask.corpus.layouts import LABELLED_SCORES, layouts
 from spkdask.corpus.lists import Block, expand_ranges
-from spkdask.corpus.pairs import choose_layout, collect, list_rows, open_pairs, quote, trial_keys
+from spkdask.corpus.pairs import (
+    choose_layout,
+    collect,
+    compose_ids,
+    list_rows,
+    open_pairs,
+    quote,
+    trial_keys,
+)
 from spkdask.corpus.paths import Location
 from spkdask.corpus.rows import MAX_PROBLEMS, Findings
 from spkdask.corpus.sides import name_tests
@@ -40,6 +48,7 @@ def read_trials(path: Location, format: TrialsFormat | None = None) -> pd.DataFr
     """
     path, findings = os.fspath(path), Findings()
     trials = parse_trials(path, format, findings)
+    compose_ids(trials)
     trials["segment"] = name_tests(trials, ())[0]
     if problems := findings.problems + contradictions(path, trials):
         raise InputError(*problems)

@@ -160,9 +160,11 @@ def test_samples_past_a_stale_size_are_read(folder, kind, written):
 
 def test_what_follows_the_samples_is_not_taken_for_more(folder):
     wav = Path(folder.sound("a.wav", CHIRP)).read_bytes()
-    for trailer in (b"cue \x10\0\0\0" + bytes(16), b"TAG" + b"title" * 25):
+    for trailer in (b"cue \x10\0\0\0" + bytes(16), b"TAG" + b"title" * 25, bytes(500)):
         np.testing.assert_array_equal(read(folder.text("b.wav", wav + trailer)), EXPECTED)
     assert "end to end" in inspect_audio(folder.text("b.wav", wav + wav)).problem
+    mp3 = Path(folder.sound("a.mp3", seconds=9)).read_bytes()
+    assert "true length" in inspect_audio(folder.text("b.mp3", mp3 + mp3)).problem
     oggs = [Path(folder.sound(name)).read_bytes() for name in ("a.ogg", "b.ogg")]
     assert "several Ogg streams" in inspect_audio(folder.text("c.ogg", b"".join(oggs))).problem
 

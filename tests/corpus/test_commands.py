@@ -91,7 +91,7 @@ def test_scan_keeps_sessions_and_background_apart(folder):
         folder.sound(f"audio/{name}/1.flac")
     folder.text("audio/007/day0/empty.wav", "")
     shutil.copy(folder.path / "audio/007/day0/0.wav", folder.path / "audio/007/day1/copy.wav")
-    genders = folder.text("genders", "Speaker\tSex\n007\tM\nZoé B\tfemale\n")
+    genders = folder.text("genders", "Readers\nSpeaker\tSex\n007\tM\nZoé B\tfemale\n")
     out = folder.path / "out"
     said = command("scan", folder.path / "audio", "--out", out, "--genders", genders).stderr
     assert "empty.wav: is empty" in said and "copy.wav: is a copy" in said
