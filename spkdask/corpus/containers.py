@@ -208,7 +208,7 @@ class Container(io.RawIOBase):
         raise InputError(f"{self._name}: has no {name.decode()!r} chunk, so {TRUNCATED}")
 
     def _is_metadata(self, at: int, order: ByteOrder) -> bool:
-        """Whether what follows the stated samples is padding, a chunk or a tag, and not more samples."""
+        """Whether the stated samples are followed by padding, a chunk or a tag, not by more."""
         if self.size - at < SECTOR_BYTES and not any(self.peek(at, SECTOR_BYTES)):
             return True
         after = self.peek(at, 16).lstrip(b"\0")  # chunks are padded to an even size, or to eight

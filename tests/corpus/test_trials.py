@@ -1,12 +1,15 @@
 import csv
 import gzip
 import io
+import json
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
+from spkdask.cli import app
 from spkdask.corpus import lists, pairs, read_scores, read_trials, score_warnings
 from spkdask.errors import InputError
 
@@ -176,3 +179,9 @@ def test_scores_that_look_like_distances_get_a_warning(folder):
     trials, distances = read_trials(folder.text("trials", KALDI)), np.array([0.2, 0.9, np.nan])
     assert "distances" in score_warnings("scores", distances, trials)[0]
     assert not score_warnings("scores", -distances, trials)
+
+
+def test_evaluate_needs_no_trials_for_labelled_scores(folder):
+    path = folder.text("scores", "a t 1 target\nb t 2 nontarget\nb u 0.5 target\na u 3 nontarget\n")
+    result = CliRunner().invoke(app, ["evaluate", "--scores", path, "--json"])
+    assert json.loads(result.stdout)["targets"] == 2 and "distances" in result.stderr
