@@ -3,10 +3,10 @@
 Each name is imported when it is first used, so that importing the package costs nothing.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from spkdask.errors import InputError, RunError
+from spkdask.lazy import lazy_names
 
 if TYPE_CHECKING:
     from spkdask.effects import register_effect
@@ -47,12 +47,7 @@ _HOMES = {
     "verifier.exporting": ("export",),
 }
 
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -4,8 +4,9 @@ Each name is imported when it is first used, so that a verifier gets `Cost` and 
 without pandas or xarray.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from spkdask.lazy import lazy_names
 
 if TYPE_CHECKING:
     from spkdask.evaluation.calibration import Calibration, fit_calibration
@@ -66,12 +67,7 @@ __all__ = [
     "write_scores",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

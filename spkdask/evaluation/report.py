@@ -1,22 +1,18 @@
 """One self-contained HTML page of tables and plots."""
 
-import base64
-import io
 import json
 import os
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import fsspec
-import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from spkdask.errors import InputError
 from spkdask.evaluation.comparison import comparison_tables
-from spkdask.evaluation.conditions import CLEAN, DURATIONS, MEANS, NONE, axes_of, conditions
+from spkdask.evaluation.conditions import CLEAN, MEANS, axes_of, conditions
 from spkdask.evaluation.evaluator import METRICS
 from spkdask.evaluation.report_file import is_report
 from spkdask.evaluation.results import cost_of
@@ -25,14 +21,9 @@ from spkdask.evaluation.sheets import Sheet
 from spkdask.evaluation.tables import breakdown_table, by_condition, describe_trials, summary_table
 from spkdask.evaluation.unusable import unusable_lines
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 MOST_SPEAKERS = 500
 MOST_UNUSABLE = 10_000
 MOST_ROWS = 24
-MOST_PANELS = 16
-MOST_CHANNEL_PANELS = 4
 SYSTEMS_ACROSS = 8
 
 
@@ -51,18 +42,19 @@ def write_report(
     import jinja2
 
     from spkdask.evaluation import plots
+    from spkdask.evaluation.plots.images import image
 
     filesystem, location = fsspec.url_to_fs(os.fspath(path))
     if filesystem.exists(location) and not is_report(path):
         raise InputError(f"{path}: exists and is not a report; move it, or write to another file")
     codes = [
-        _image(plots.atoms(atoms, title=titled(results, title)))
+        image(plots.atoms(atoms, title=titled(results, title)))
         for title, atoms in (dictionaries or {}).items()
     ]
     if pooled is not None:
         names, title = pooled.speaker.values.tolist(), titled(results, pooled.attrs["title"])
         codes.append(
-            _image(plots.pooled_codes(pooled.transpose("speaker", ...), names, title=title))
+            image(plots.pooled_codes(pooled.transpose("speaker", ...), names, title=title))
         )
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -113,22 +105,25 @@ def _described(results: xr.Dataset) -> dict[str, Any]:
 
 def _measured(results: Results) -> dict[str, Any]:
     """The parts of the page that need labelled trials."""
+    from spkdask.evaluation.plots.images import result_images
+
     runs = list(by_run(results).values())
     eers = by_condition(results, "eer")["value"]
-    contested = eers.dropna(axis="columns", how="any" if eers.notna().all().any() else "all")
-    best, *others = contested.mean(axis="columns").sort_values(kind="stable").index
-    names = {
+    shared = eers.dropna(axis="columns", how="any" if eers.notna().all().any() else "all")
+    best, *others = shared.mean(axis="columns").sort_values(kind="stable").index
+    heard = {
         system: {label.name for label in conditions(each)}
         for each in runs
         for system in each.system.values.tolist()
     }
+    baselines = [other for other in others if heard[other] & heard[best]]
     main = [name for name in eers if name.split(",")[0] == CLEAN or name.startswith(tuple(MEANS))]
+    is_long = main and len(eers.columns) > MOST_ROWS
     has_one_cost = len(set(map(cost_of, runs))) == 1
+    has_genders = all("eer_by_gender" in each for each in runs)
     return {
         "eer": summary_table(results, transpose=True),
-        "overview": summary_table(results, conditions=main, transpose=True)
-        if len(eers.columns) > MOST_ROWS and main
-        else None,
+        "overview": summary_table(results, conditions=main, transpose=True) if is_long else None,
         "metrics": [
             summary_table(results, metric, transpose=True)
             for metric in METRICS
@@ -137,80 +132,9 @@ def _measured(results: Results) -> dict[str, Any]:
             and any(each[metric].notnull().any() for each in runs)
         ],
         "best": best,
-        "comparisons": comparison_tables(
-            results, best, [other for other in others if names[other] & names[best]]
-        ),
-        "genders": breakdown_table(results, "gender")
-        if all("eer_by_gender" in each for each in runs)
-        else None,
+        "comparisons": comparison_tables(results, best, baselines),
+        "genders": breakdown_table(results, "gender") if has_genders else None,
         "speakers": breakdown_table(results, "speaker", most=MOST_SPEAKERS),
         "has_more_speakers": any(each.sizes["claimed"] > MOST_SPEAKERS for each in runs),
-        **_plots(results),
+        **result_images(results),
     }
-
-
-def _plots(results: Results) -> dict[str, Any]:
-    """Only the plots against duration show the shorter lengths, which keeps the page short."""
-    from spkdask.evaluation import plots
-
-    longest = _selected(
-        results,
-        lambda each: {axis: [each[axis].values.max()] for axis in DURATIONS if axis in each.dims},
-    )
-    labels = list(
-        {
-            label.name: label for each in by_run(longest).values() for label in conditions(each)
-        }.values()
-    )
-    eers = []
-    if any(label.channel != NONE for label in labels):
-        is_many = len({(label.noise, label.snr) for label in labels}) > MOST_CHANNEL_PANELS
-        eers.append(plots.eer_by_channel(_selected(longest, _first("snr")) if is_many else longest))
-    if noisy := {(label.channel, label.noise) for label in labels if label.snr != np.inf}:
-        is_many = len(noisy) > MOST_PANELS
-        eers.append(
-            plots.eer_against_snr(_selected(longest, _first("channel")) if is_many else longest)
-        )
-    runs = by_run(results).values()
-    eers += [
-        plots.eer_against_duration(results, axis)
-        for axis in DURATIONS
-        if any(each.sizes.get(axis, 0) > 1 for each in runs)
-    ]
-    uncrossed = [label for label in labels if label.is_clean or label.mean]
-    shown = (labels if len(labels) <= MOST_PANELS else uncrossed or labels)[: 2 * MOST_PANELS]
-    distributions = []
-    for each in by_run(_selected(longest, _first("seed"))).values():
-        distinct = conditions(each)
-        hardest = max(distinct, key=lambda label: label.of(each.eer).fillna(0).sum().item())
-        distributions += [
-            plots.score_distributions(each, noise=label.noise, snr=label.snr, channel=label.channel)
-            for label in dict.fromkeys([distinct[0], hardest])
-        ]
-    return {
-        "eer_plots": list(map(_image, eers)),
-        "det": _image(plots.det(longest, conditions=[label.name for label in shown])),
-        "distributions": list(map(_image, distributions)),
-    }
-
-
-def _selected(results: Results, choose: Callable[[xr.Dataset], dict]) -> Results:
-    if isinstance(results, xr.Dataset):
-        return results.sel(choose(results))
-    return {run: each.sel(choose(each)) for run, each in results.items()}
-
-
-def _first(axis: str) -> Callable[[xr.Dataset], dict]:
-    return lambda each: {axis: each[axis].values[:1]} if axis in each.dims else {}
-
-
-def _image(figure: "Figure") -> dict[str, str]:
-    """An SVG image whose text the browser sets, so that names in any script are legible."""
-    from matplotlib import rc_context
-
-    svg = io.BytesIO()
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "spkdask"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Type"]))
-    source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    return {"source": source, "title": figure.get_suptitle().replace(r"\$", "$")}

@@ -8,7 +8,7 @@ import xarray as xr
 
 from spkdask.arrays import Array
 from spkdask.errors import InputError
-from spkdask.evaluation.conditions import conditions, require_labels
+from spkdask.evaluation.conditions import ConditionLabel, conditions, require_labels
 
 SYNTHETIC = "synthetic voices"
 
@@ -36,6 +36,12 @@ def labelled_runs(results: Results) -> dict[str, xr.Dataset]:
     return runs
 
 
+def every_condition(results: Results) -> list[ConditionLabel]:
+    """A condition for each heading that any run has, whatever its seed."""
+    runs = by_run(results).values()
+    return list({label.name: label for each in runs for label in conditions(each)}.values())
+
+
 def have_same_trials(first: xr.Dataset, *others: xr.Dataset) -> bool:
     """Whether all have the same labelled trials, in any order."""
     return all(
@@ -56,8 +62,7 @@ def remarks(results: Results) -> dict[str, str]:
     trained = any(np.any(each.coords.get("noise_trained", False)) for each in runs)
     return {
         label.name: remark
-        for each in runs
-        for label in conditions(each)
+        for label in every_condition(results)
         if (remark := label.remark(any_trained=trained))
     }
 

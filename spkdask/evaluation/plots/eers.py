@@ -10,9 +10,9 @@ from matplotlib.lines import Line2D
 
 from spkdask.arrays import Array
 from spkdask.errors import InputError
-from spkdask.evaluation.conditions import CLEAN, DURATIONS, NONE, ConditionLabel, conditions
+from spkdask.evaluation.conditions import CLEAN, DURATIONS, NONE
 from spkdask.evaluation.plots.style import MARKERS, Layout, Panels, literal, system_style
-from spkdask.evaluation.runs import Results, labelled_runs, remarks, titled
+from spkdask.evaluation.runs import Results, every_condition, remarks, titled
 from spkdask.evaluation.tables import by_condition
 
 Points = Mapping[str, Mapping[Any, str]]
@@ -21,7 +21,7 @@ Points = Mapping[str, Mapping[Any, str]]
 
 def eer_against_snr(results: Results, *, ax: Panels = None) -> Figure:
     """EER from no noise to the lowest SNR: a panel per noise, and per channel and duration."""
-    labels, marks = _labels(results), remarks(results)
+    labels, marks = every_condition(results), remarks(results)
     points: dict[str, dict[float, str]] = {}
     for label in [label for label in labels if label.snr != np.inf] or labels:
         title = ", ".join(
@@ -37,7 +37,7 @@ def eer_against_snr(results: Results, *, ax: Panels = None) -> Figure:
 
 def eer_against_duration(results: Results, axis: str | None = None, *, ax: Panels = None) -> Figure:
     """EER against "test_seconds" or "enrol_seconds", in clean speech and in each mean."""
-    labels = _labels(results)
+    labels = every_condition(results)
     lengths = {axis: {getattr(label, axis) for label in labels} - {None} for axis in DURATIONS}
     axis = axis or max(lengths, key=lambda axis: len(lengths[axis]))
     if not lengths.get(axis):
@@ -58,7 +58,7 @@ def eer_against_duration(results: Results, axis: str | None = None, *, ax: Panel
 
 def eer_by_channel(results: Results, *, ax: Panels = None) -> Figure:
     """EER in each channel: a panel without added noise, and one for each noise and SNR."""
-    labels, marks = _labels(results), remarks(results)
+    labels, marks = every_condition(results), remarks(results)
     points: dict[str, dict[str, str]] = {}
     for label in labels:
         title = replace(label, channel=NONE).name
@@ -66,10 +66,6 @@ def eer_by_channel(results: Results, *, ax: Panels = None) -> Figure:
         points.setdefault(title + marks.get(label.name, ""), {})[label.channel] = label.name
     ticks = {label.channel: literal(label.channel) for label in labels}
     return _draw(results, points, ticks, None, "channel", "Channel", ax)
-
-
-def _labels(results: Results) -> list[ConditionLabel]:
-    return [label for each in labelled_runs(results).values() for label in conditions(each)]
 
 
 def _finite(places: Array) -> Array:
