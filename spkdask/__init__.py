@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from spkdask.effects import register_effect
     from spkdask.explore import Run, open_results, open_run
     from spkdask.job import load_job
-    from spkdask.pipeline.running import cancel, check, run, status, submit
+    from spkdask.pipeline.running import cancel, check, dry_run, run, status, submit
     from spkdask.systems import register_system
+    from spkdask.systems.fitting import fit
+    from spkdask.systems.saving import load, save
     from spkdask.verifier import Verifier
     from spkdask.verifier.exporting import export
 
@@ -26,13 +28,17 @@ __all__ = [
     "Verifier",
     "cancel",
     "check",
+    "dry_run",
     "export",
+    "fit",
+    "load",
     "load_job",
     "open_results",
     "open_run",
     "register_effect",
     "register_system",
     "run",
+    "save",
     "status",
     "submit",
 ]
@@ -41,8 +47,10 @@ _HOMES = {
     "effects": ("register_effect",),
     "explore": ("Run", "open_results", "open_run"),
     "job": ("load_job",),
-    "pipeline.running": ("cancel", "check", "run", "status", "submit"),
+    "pipeline.running": ("cancel", "check", "dry_run", "run", "status", "submit"),
     "systems": ("register_system",),
+    "systems.fitting": ("fit",),
+    "systems.saving": ("load", "save"),
     "verifier": ("Verifier",),
     "verifier.exporting": ("export",),
 }

@@ -12,6 +12,13 @@ Arrays = dict[str, Array]
 """Features, codes, dictionaries and models are all named numeric arrays of one or more axes."""
 
 
+def frozen(arrays: Arrays) -> Arrays:
+    """The same arrays, made read-only: an edit to what is shared would change later scores."""
+    for array in arrays.values():
+        array.flags.writeable = False
+    return arrays
+
+
 def halved(values: Array) -> Floats:
     """Values rounded to half precision, which the store then keeps in two bytes each."""
     return values.astype(np.float16).astype(np.float32)

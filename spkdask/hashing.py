@@ -23,7 +23,19 @@ def digest(*parts: object) -> str:
 
 def short_keys(values: Iterable[object]) -> Array:
     """A 64-bit key for each JSON-like value."""
-    return np.array([int(digest(value)[:16], 16) for value in values], np.uint64)
+    return hex_keys(map(digest, values))
+
+
+def hex_keys(digests: Iterable[str]) -> Array:
+    """The first 64 bits of each hexadecimal digest."""
+    return np.fromiter((int(each[:16], 16) for each in digests), np.uint64)
+
+
+def text_keys(texts: object) -> Array:
+    """A 64-bit key for each of many strings, the same in every process."""
+    from pandas.util import hash_array
+
+    return hash_array(np.asarray(texts, object), categorize=False)
 
 
 def joined_keys(first: Array, second: Array) -> Array:
@@ -45,12 +57,12 @@ def file_digest(path: str | os.PathLike[str]) -> str:
         status = os.stat(path)  # noqa: PTH116
         age = time.time() - status.st_ctime
         stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        return _file_digest(path, stamp if age > SETTLED_SECONDS else age)
+        return _file_digest(os.fspath(path), stamp if age > SETTLED_SECONDS else age)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"{path}: {error.strerror}; check the path") from None
 
 
 @lru_cache(maxsize=4096)
-def _file_digest(path: str | os.PathLike[str], stamp: object) -> str:
+def _file_digest(path: str, stamp: object) -> str:
     with open(path, "rb") as file:  # noqa: PTH123
         return hashlib.file_digest(file, "sha256").hexdigest()

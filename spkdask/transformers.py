@@ -12,13 +12,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from spkdask.arrays import Array
-from spkdask.corpus import conform, read_audio
+from spkdask.arrays import Array, Arrays, Floats
+from spkdask.corpus.audio import as_samples
 from spkdask.errors import InputError
 from spkdask.sparse import pooled_codes
-from spkdask.systems import System, Utterance, panel
+from spkdask.systems import System
 from spkdask.systems.atbc import Atbc
+from spkdask.systems.fitting import Training
 from spkdask.systems.maxpool import MaxPool
+from spkdask.systems.scorer import Scorer
 
 
 class MaxPooledCodes(TransformerMixin, BaseEstimator):
@@ -45,17 +47,13 @@ class MaxPooledCodes(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Iterable[Any], y: ArrayLike | None = None) -> Self:
         self.system_ = MaxPool(**_given(self))
-        utterances = list(_utterances(self.system_, X))
+        utterances = list(_features(self.system_, X))
         labels = np.zeros(len(utterances), int) if y is None else np.asarray(y)
         if labels.shape != (len(utterances),):
             raise InputError(f"y has shape {labels.shape}; give one speaker for each recording")
         self.speakers_ = np.unique(labels)
-        models = (
-            panel.enrol(
-                self.system_, [[utterances[at]] for at in np.flatnonzero(labels == name)], {}
-            )
-            for name in self.speakers_
-        )
+        speech = [[[utterances[at]] for at in np.flatnonzero(labels == n)] for n in self.speakers_]
+        models = Scorer(self.system_, {}).enrol_all([("", each) for each in speech])
         self.dictionaries_ = np.array([model["atoms"] for model in models if model])
         return self
 
@@ -66,8 +64,8 @@ class MaxPooledCodes(TransformerMixin, BaseEstimator):
         together = np.arange(len(dictionaries))[None]
         return np.array(
             [
-                pooled_codes(utterance.arrays["frames"], dictionaries, together, **sparsity).ravel()
-                for utterance in _utterances(self.system_, X)
+                pooled_codes(features["frames"], dictionaries, together, **sparsity).ravel()
+                for features in _features(self.system_, X)
             ]
         )
 
@@ -96,14 +94,16 @@ class AtbcFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Iterable[Any], y: object = None) -> Self:
         self.system_ = Atbc(**_given(self))
-        self.dictionary_ = self.system_.learn(list(_utterances(self.system_, X)))["atoms"]
+        samples = [_samples(self.system_, audio) for audio in X]
+        training = Training(self.system_, samples, [str(at) for at in range(len(samples))])
+        self.dictionary_ = training.state["atoms"]
         return self
 
     def transform(self, X: Iterable[Any]) -> Array:
         """(recordings, atoms)"""
         check_is_fitted(self)
         system, dictionary = self.system_, {"atoms": self.dictionary_}
-        codes = (system.encode(each.arrays, dictionary) for each in _utterances(system, X))
+        codes = (system.encode(each, dictionary) for each in _features(system, X))
         return np.array([system.expectation([each], dictionary) for each in codes])
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
@@ -114,14 +114,18 @@ def _given(estimator: BaseEstimator) -> dict[str, Any]:
     return {name: value for name, value in estimator.get_params().items() if value is not None}
 
 
-def _utterances(system: System, recordings: Iterable[Any]) -> Iterator[Utterance]:
+def _samples(system: System, audio: Any) -> Floats:
     rate = system.sample_rate
+    return as_samples(audio, sample_rate=rate, rate=None if _is_path(audio) else rate)
+
+
+def _features(system: System, recordings: Iterable[Any]) -> Iterator[Arrays]:
     for at, audio in enumerate(recordings):
-        if is_path := isinstance(audio, str | os.PathLike):
-            samples = read_audio(audio, sample_rate=rate)
-        else:
-            samples = conform(audio, rate=rate, sample_rate=rate)
-        if (features := system.features(samples)) is None:
-            name = audio if is_path else f"recording {at}"
+        if (features := system.features(_samples(system, audio))) is None:
+            name = audio if _is_path(audio) else f"recording {at}"
             raise InputError(f"{name}: has no usable speech; leave it out")
-        yield Utterance("", features)
+        yield features
+
+
+def _is_path(audio: object) -> bool:
+    return isinstance(audio, str | os.PathLike)

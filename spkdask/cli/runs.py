@@ -23,13 +23,23 @@ Overrides = Annotated[
 @app.command()
 def run(
     job: JobFile,
-    out: Annotated[str, Option(metavar="DIR", help="A folder or URL for the store and results.")],
+    out: Annotated[str, Option(metavar="DIR", help="A folder or URL for the results.")],
+    store: Annotated[
+        str | None,
+        Option(metavar="DIR", help="A store to share with other runs.  [default: OUT/store]"),
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show what it would compute; write nothing.")
+    ] = False,
     workers: Annotated[
         int | None, Option(min=1, help="Local worker processes.  [default: one a core]")
     ] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
     cluster: Annotated[str | None, Option(metavar="FILE", help="A cluster to start.")] = None,
     detach: Annotated[bool, Option("--detach", help="Leave the job on the scheduler.")] = False,
+    dashboard: Annotated[
+        bool, Option("--dashboard", help="Serve Dask's dashboard on loopback.")
+    ] = False,
     overrides: Overrides = None,
     tls_ca_file: Annotated[str | None, Option(metavar="FILE", help="For tls://.")] = None,
     tls_cert: Annotated[str | None, Option(metavar="FILE", help="For tls://.")] = None,
@@ -43,23 +53,32 @@ def run(
             "--detach and --tls-* are for a running scheduler; add --scheduler ADDRESS"
         )
 
-    from spkdask.evaluation import closing_text
+    from spkdask.evaluation import closing_text, format_table
     from spkdask.pipeline import clusters, running
-    from spkdask.pipeline.workers import Connect
+    from spkdask.pipeline.graph import Connect
 
     loaded = running.read_job(job, overrides or ())
-    connect: Connect = partial(clusters.local_client, workers)
+    if dry_run:
+        costs = running.dry_run(loaded, out, store=store)
+        costs.loc["all", ""] = costs.sum(skipna=False)
+        cells = costs.map(lambda value: f"{value:,.0f}".replace("nan", "?"))
+        cells.columns = ["stored", "to compute", "stored (MB)", "new (about MB)"]
+        print(format_table(cells.set_axis(map(" ".join, costs.index)), "text"), end="")
+        return
+    connect: Connect = partial(clusters.local_client, workers, dashboard=dashboard)
     if scheduler:
         tls = {"ca_file": tls_ca_file, "cert": tls_cert, "key": tls_key}
         connect = partial(clusters.scheduler_client, scheduler, **tls)
     elif cluster:
         connect = clusters.ClusterFile.read(cluster).client
+    if dashboard:
+        connect = partial(clusters.showing_dashboard, connect)
     if detach:
         with connect() as client:
-            running.submit(loaded, out, client)
+            running.submit(loaded, out, client, store=store)
         print("Submitted. Follow it with:", shlex.join(["spkdask", "status", out]))
     else:
-        print(closing_text(running.run_on(loaded, out, connect)))
+        print(closing_text(running.run_on(loaded, out, connect, store=store)))
 
 
 @app.command()
@@ -73,7 +92,7 @@ def check(job: JobFile, overrides: Overrides = None) -> None:
 @app.command()
 def status(out: RunDir, as_json: AsJson = False) -> None:
     """Show a run's progress, or why it failed."""
-    from spkdask.store import RunFolder
+    from spkdask.store.folder import RunFolder
     from spkdask.store.status import read_status
 
     current = read_status(RunFolder.existing(out))
@@ -91,11 +110,25 @@ def cancel(out: RunDir) -> None:
 
 
 @app.command()
-def clean(out: RunDir) -> None:
-    """Remove what the current job does not need, and whatever is damaged."""
-    from spkdask.store import RunFolder, cleaning
+def audio(out: RunDir, to: Annotated[str, Option(metavar="FOLDER", help="A new folder.")]) -> None:
+    """Write what the systems heard, in every role and condition, with Kaldi lists."""
+    import spkdask
 
-    unused, damaged, freed = cleaning.clean(RunFolder.existing(out))
+    print(*spkdask.open_run(out).write_audio(to), sep="\n")
+
+
+@app.command()
+def clean(
+    out: RunDir,
+    forget: Annotated[
+        list[str] | None, Option(metavar="DIR", help="A deleted run of the same store.")
+    ] = None,
+) -> None:
+    """Remove what no run on this one's store needs, and whatever is damaged."""
+    from spkdask.store import cleaning
+    from spkdask.store.folder import RunFolder
+
+    unused, damaged, freed = cleaning.clean(RunFolder.existing(out), forget or ())
     print(
         f"Removed {unused:,} unused and {damaged:,} damaged batches, {freed / 1e6:,.1f} MB in all."
     )

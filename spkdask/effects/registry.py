@@ -20,6 +20,10 @@ def register_effect(kind: str, effect: type[Effect]) -> None:
     _registered[kind] = effect
 
 
+def own_effects() -> dict[str, type[Effect]]:
+    return dict(_registered)
+
+
 def built_in(effect: type[EffectType]) -> type[EffectType]:
     """Stored chains name a built-in effect by its class, so the class must keep its name."""
     _built_in[effect.__name__] = effect

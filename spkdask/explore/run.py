@@ -1,29 +1,27 @@
 """A run's results, and the features, codes and models behind them."""
 
 import html
-import json
 import math
-from functools import cached_property
-from typing import TYPE_CHECKING
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from spkdask.arrays import Array
-from spkdask.conditions import CLEAN, Clean, Clip, Noisy, Recording
 from spkdask.corpus.paths import Location
 from spkdask.errors import InputError
 from spkdask.evaluation import closing_text, summary_table
 from spkdask.evaluation.conditions import require_known
 from spkdask.evaluation.tables import describe_trials
-from spkdask.explore.trial import Trial
-from spkdask.job import load_job
-from spkdask.store import RunFolder
-from spkdask.store.batches import list_shelf, read_items
-from spkdask.store.catalog import Catalog, SystemEntries, read_catalog
-from spkdask.store.panels import load_models, load_panel, load_state
+from spkdask.explore.stored import StoredRun
+from spkdask.explore.trial import Contest, Trial
+from spkdask.store.catalog import Cell, StoredSystem
+from spkdask.store.folder import RunFolder
+from spkdask.store.loading import load_claims, load_scorer, load_state
 from spkdask.store.results import read_results
-from spkdask.systems import System
 from spkdask.systems.codes import CODE_ARRAYS
 
 if TYPE_CHECKING:
@@ -40,81 +38,62 @@ def open_run(out: Location) -> "Run":
     return Run(folder, read_results(folder))
 
 
-class Run:
+class Run(StoredRun):
     """Stored arrays come back lazy: nothing is read until their values are asked for.
 
-    `role` is "test", "enrol" or "background". Only tests have a `noise` and an `snr`.
+    `role` is "test", "enrol" or "background". `labels` choose a condition: `noise` and `snr`, and
+    any other axis that the results have. `part` chooses among the parts of a fusion.
     """
 
-    def __init__(self, folder: RunFolder, results: xr.Dataset) -> None:
-        self.folder, self.results = folder, results
-
-    @cached_property
-    def catalog(self) -> Catalog:
-        return read_catalog(self.folder, self.results.attrs["key"])
-
-    @property
-    def job(self) -> dict:
-        """The job that made the results, with every default filled in."""
-        return json.loads(self.results.attrs["job"])
-
-    def entries(self, system: str) -> SystemEntries:
-        require_known("system", [system], self.catalog.systems)
-        return self.catalog.systems[system]
-
-    def system(self, system: str) -> System:
-        self.entries(system)
-        job = self.job
-        return load_job(job | {"systems": {system: job["systems"][system]}}).systems[system]
-
-    def features(
-        self, system: str, *, role: str = "test", noise: str | None = None, snr: float = math.inf
-    ) -> xr.DataArray:
+    def features(self, system: str, *, role: str = "test", **labels: Any) -> xr.DataArray:
         """Speech frames (frame, feature), each labelled with its recording's id and speaker."""
-        stored = self._utterances(system, role, noise, snr)
+        stored = self._items(system, role, "frames", **labels)
         if "frames" not in stored.shapes:
             raise InputError(f"{system}: stores {', '.join(stored.shapes)}; use codes or arrays")
         return stored.rows("frames", ("frame", "feature"))
 
-    def codes(
-        self, system: str, *, role: str = "test", noise: str | None = None, snr: float = math.inf
-    ) -> xr.DataArray:
+    def codes(self, system: str, *, role: str = "test", **labels: Any) -> xr.DataArray:
         """Sparse codes (frame, atom). Max pooling keeps only those of its enrolment."""
-        stored = self._utterances(system, role, noise, snr)
+        stored = self._items(system, role, CODE_ARRAYS[0], **labels)
         if CODE_ARRAYS[0] not in stored.shapes and role == "enrol":
-            stored = self._models(system)
+            stored = self._models(system, **labels)
         if CODE_ARRAYS[0] not in stored.shapes:
             raise InputError(f"{system}: stores no codes by frame for {role} speech; use arrays")
         return stored.codes(self.dictionary(system).sizes["atom"])
 
-    def arrays(
-        self, system: str, *, role: str = "test", noise: str | None = None, snr: float = math.inf
-    ) -> dict[str, xr.DataArray]:
+    def vectors(self, system: str, *, role: str = "test", **labels: Any) -> xr.DataArray:
+        """Embeddings or i-vectors (recording, dimension), before the back end."""
+        stored = self._items(system, role, "vector", **labels)
+        if "vector" not in stored.shapes:
+            raise InputError(f"{system}: stores {', '.join(stored.shapes)}, no vector; use arrays")
+        return stored.rows("vector", ("recording", "dimension"))
+
+    def arrays(self, system: str, *, role: str = "test", **labels: Any) -> dict[str, xr.DataArray]:
         """Whatever any system stores for its recordings, each array joined along `row`."""
-        stored = self._utterances(system, role, noise, snr)
+        stored = self._items(system, role, None, **labels)
         return {
             name: stored.rows(name, ("row", *(f"axis_{at + 1}" for at in range(len(shape)))))
             for name, shape in stored.shapes.items()
         }
 
     def dictionary(
-        self, system: str, *, name: str | None = None, gender: str | None = None
+        self, system: str, *, name: str | None = None, gender: str | None = None, **labels: Any
     ) -> xr.DataArray:
         """Atoms (atom, feature), or (model, atom, feature) where each speaker has a dictionary.
 
         A system with several, like `robust`, gives its first unless `name` or `gender` is stated.
         """
-        panels = self.entries(system).panels
-        require_known("gender", [gender := gender or next(iter(panels))], panels)
-        state = load_state(self.folder, panels[gender].state)
+        scorers = self._part(system, **labels)[0].scorers
+        require_known("gender", [gender := gender or next(iter(scorers))], scorers)
+        state = load_state(self.store, scorers[gender].state)
         if shared := [key for key in state if key.endswith("atoms")]:
             require_known("dictionary", [name := name or shared[0]], shared)
-            return xr.DataArray(state[name], dims=("atom", "feature"), name=name)
-        models = self._models(system)
+            return xr.DataArray(state[name].copy(), dims=("atom", "feature"), name=name)
+        models = self._models(system, **labels)
         if "atoms" not in models.shapes:
             raise InputError(f"{system}: has no dictionary")
         atoms = models.rows("atoms", ("atom", "feature"))
-        size = atoms.sizes["atom"] // len(self.entries(system).models)
+        size = atoms.sizes["atom"] // len(set(atoms.id.values))
         return xr.DataArray(
             atoms.data.reshape(-1, size, atoms.sizes["feature"]),
             dims=("model", "atom", "feature"),
@@ -122,40 +101,42 @@ class Run:
             name="atoms",
         ).sortby("model")
 
-    def audio(
-        self, segment: str, *, noise: str | None = None, snr: float = math.inf
-    ) -> xr.DataArray:
-        """A test's samples (time), mixed with its noise exactly as the systems heard it."""
-        rate = self.job["sample_rate"]
-        samples = self._condition(noise, snr)[1].hear(Recording(self._test(segment), rate))
+    def audio(self, segment: str, *, role: str = "test", **labels: Any) -> xr.DataArray:
+        """A recording's samples (time), exactly as the systems heard them."""
+        cell, rate = self.cell(**labels)[1], self.job["sample_rate"]
+        samples = self.heard(self._chain(role, cell), self._pieces(segment, role, cell))
         time = ("time", np.arange(len(samples)) / rate, {"units": "s"})
         return xr.DataArray(samples, {"time": time}, "time", segment, {"sample_rate": rate})
 
-    def trial(
-        self,
-        system: str,
-        speaker: str,
-        segment: str,
-        *,
-        noise: str | None = None,
-        snr: float = math.inf,
-    ) -> Trial:
+    def write_audio(self, to: str | os.PathLike[str]) -> list[Path]:
+        """Write all that the systems heard into a new folder, and list its Kaldi directories."""
+        from spkdask.explore.audio import write_audio
+
+        return write_audio(self, Path(to))
+
+    def trial(self, system: str, speaker: str, segment: str, **labels: Any) -> Trial:
         """Score a test against a claimed speaker afresh, to see what went into the score."""
-        entries = self.entries(system)
-        require_known("speaker", [speaker], entries.models)
-        at, condition = self._condition(noise, snr)
-        ref = list_shelf(self.folder, entries.shelves[at]).get(condition.item(self._test(segment)))
-        if ref is None:
-            raise InputError(f"{segment}: has no features in the store; run the job again")
+        at, cell = self.cell(**labels)
+        stored, method = self.parts(system, at), self.system(system, seed=cell.seed)
+        require_known("speaker", [speaker], self.catalog.models)
+        rows, claim = self._pieces(segment, "test", cell), [self.catalog.models.index(speaker)]
         gender = self.results.gender.values[np.argmax(self.results.speaker.values == speaker)]
+        contests = [
+            Contest(
+                weight,
+                load_scorer(self.store, part, stored[name].scorers[gender]),
+                load_claims(self.store, stored[name].claims.take(claim))[0],
+                list(filter(None, self.described(stored[name], cell.test, rows))),
+            )
+            for name, (weight, part) in (method.parts() or {"": (1.0, method)}).items()
+        ]
+        heard_in = [cell.channel] * (cell.channel != "none")
+        heard_in += [f"{cell.noise} at {cell.snr:g} dB"] * (cell.snr != math.inf)
         return Trial(
-            title=f"{system}: {segment} claims {speaker}, "
-            + (f"{noise} at {snr:g} dB" if at else "clean"),
-            test_speaker=self._test(segment).speaker,
-            panel=load_panel(self.folder, self.system(system), entries.panels[gender]),
-            model=load_models(self.folder, [entries.models[speaker]])[0],
-            arrays=read_items(self.folder, [ref])[0],
-            listen=lambda: self.audio(segment, noise=noise, snr=snr),
+            title=f"{system}: {segment} claims {speaker}, {', '.join(heard_in) or 'clean'}",
+            test_speaker=rows["speaker"].iloc[0],
+            parts=contests,
+            listen=lambda: self.audio(segment, **labels),
         )
 
     def example_dictionaries(self) -> dict[str, Array]:
@@ -175,7 +156,8 @@ class Run:
         """For the report: the pooled codes of the first clean target trial under max pooling."""
         if not (label := self._first_of_each_kind().get("maxpool")):
             return None
-        scored = self.results.score.sel(system=label)[0, 0].notnull().values
+        scores = self.results.score.sel(system=label).values
+        scored = ~np.isnan(scores.reshape(-1, scores.shape[-1])[0])
         at = np.argmax(scored * (1 + self.results.get("target", scored).data))
         names = self.results.speaker.values[at], self.results.segment.values[at]
         return self.trial(label, *names).pooled
@@ -190,38 +172,39 @@ class Run:
     def _first_of_each_kind(self) -> dict[str, str]:
         return {table["kind"]: label for label, table in reversed(self.job["systems"].items())}
 
-    def _test(self, segment: str) -> Clip:
-        if segment not in self.catalog.tests:
-            require_known("segment", [segment], self.catalog.tests)
-        return self.catalog.tests[segment]
+    def _pieces(self, name: str, role: str, cell: Cell) -> pd.DataFrame:
+        rows = self.rows(role, cell)
+        if not (chosen := rows["id"] == name).any():
+            require_known("segment", [name], rows["id"])
+        return rows[chosen]
 
-    def _condition(self, noise: str | None, snr: float) -> tuple[int, Clean | Noisy]:
-        if snr == math.inf and noise in (None, "none"):
-            return 0, CLEAN
-        noisy = self.catalog.noisy
-        known: dict[tuple, int] = {(each.noise.name, each.snr): at for at, each in enumerate(noisy)}
-        if (noise, snr) not in known:
-            choices = "".join(f", or {name} at {level:g}" for name, level in known)
-            raise InputError(
-                f"the run has no noise={noise!r} at snr={snr:g}; give neither{choices}"
-            )
-        return known[noise, snr] + 1, noisy[known[noise, snr]]
+    def _chain(self, role: str, cell: Cell) -> str:
+        return {"test": cell.test, "enrol": cell.enrol}.get(role, self.catalog.cells[0].test)
 
-    def _utterances(self, system: str, role: str, noise: str | None, snr: float) -> "LazyItems":
-        from spkdask.explore.lazy import Item, LazyItems
+    def _part(
+        self, system: str, *, part: str | None = None, **labels: Any
+    ) -> tuple[StoredSystem, Cell]:
+        at, cell = self.cell(**labels)
+        parts = self.parts(system, at)
+        require_known("part", [part := part or next(iter(parts))], parts)
+        return parts[part], cell
 
-        require_known("role", [role], self.catalog.clips)
-        at, condition = self._condition(noise, snr)
-        shelf = list_shelf(self.folder, self.entries(system).shelves[at])
-        clips = [clip for clip in self.catalog.clips[role] if condition.item(clip) in shelf]
-        if not clips:
+    def _items(self, system: str, role: str, array: str | None, **labels: Any) -> "LazyItems":
+        """What the last step stored, or else the last one that stored `array`."""
+        from spkdask.explore.lazy import LazyItems
+
+        stored, cell = self._part(system, **labels)
+        rows, chain, steps = self.rows(role, cell), self._chain(role, cell), []
+        for shelf in stored.shelves.get(chain, [])[::-1]:
+            present, refs = self.locate(shelf, chain, rows)
+            steps += [LazyItems(self.store, refs, present)] * bool(len(refs))
+        if not steps:
             raise InputError(f"{system}: has stored nothing for {role} speech in that condition")
-        return LazyItems(
-            self.folder, [Item(c.id, c.speaker, shelf[condition.item(c)]) for c in clips]
-        )
+        return next((items for items in steps if array in items.shapes), steps[0])
 
-    def _models(self, system: str) -> "LazyItems":
-        from spkdask.explore.lazy import Item, LazyItems
+    def _models(self, system: str, **labels: Any) -> "LazyItems":
+        from spkdask.explore.lazy import LazyItems
 
-        models = self.entries(system).models.items()
-        return LazyItems(self.folder, [Item(name, each.speaker, each.ref) for name, each in models])
+        claims = self._part(system, **labels)[0].claims
+        names = pd.DataFrame({"id": self.catalog.models, "speaker": claims.speakers})
+        return LazyItems(self.store, claims.refs, names)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,18 +18,30 @@ from spkdask.arrays import Arrays
 from spkdask.errors import InputError
 from spkdask.systems import Model
 from spkdask.systems.codes import CODE_ARRAYS, unpack_codes
-from spkdask.systems.maxpool import MaxPool
-from spkdask.systems.panel import Panel
+from spkdask.systems.scorer import Scorer
+
+
+class Contest(NamedTuple):
+    """One system's side of a trial."""
+
+    weight: float
+    scorer: Scorer
+    model: Model | None
+    pieces: list[Arrays]
+    """The test's stored features or codes: none without usable speech, several if it is long."""
+
+    def score(self) -> float:
+        if not (self.model and self.pieces):
+            return math.nan
+        return float(np.mean([self.scorer.score(each, [self.model]) for each in self.pieces]))
 
 
 @dataclass(frozen=True)
 class Trial:
     title: str
     test_speaker: str
-    panel: Panel = field(repr=False)
-    model: Model = field(repr=False)
-    arrays: Arrays | None = field(repr=False)
-    """The test's stored features or codes; None if it has no usable speech."""
+    parts: list["Contest"] = field(repr=False)
+    """One, or in a fusion each part's. The cohort and the codes are those of the first."""
     listen: Callable[[], xr.DataArray] = field(repr=False)
 
     @cached_property
@@ -38,13 +51,17 @@ class Trial:
 
     @cached_property
     def score(self) -> float:
-        return float(self.panel.score(self.arrays, [self.model])[0]) if self.arrays else math.nan
+        return sum(part.weight * part.score() for part in self.parts)
 
     @cached_property
     def cohort(self) -> pd.Series:
         """Scores before normalisation: the claim's, then those of its rivals or cohort."""
-        models = [self.model, *(self._opponents or self.panel.cohort)]
-        scores = [self._raw_score(model) for model in models]
+        _, scorer, model, pieces = self.parts[0]
+        if not (model and pieces):
+            return pd.Series([], name="score", dtype=float)
+        rivals = [each for each in scorer.rivals if each.speaker in list(self._pooled)[1:]]
+        models = [model, *(rivals or scorer.cohort)]
+        scores = [np.mean(scorer.raw_scores(pieces, [[each]] * len(pieces))) for each in models]
         return pd.Series(
             scores, pd.Index([m.speaker for m in models], name="speaker"), name="score"
         )
@@ -52,31 +69,30 @@ class Trial:
     @property
     def codes(self) -> xr.DataArray | None:
         """The test's codes (frame, atom), if the system keeps them by frame."""
-        if not self.arrays or CODE_ARRAYS[0] not in self.arrays:
+        _, scorer, _, pieces = self.parts[0]
+        if not pieces or CODE_ARRAYS[0] not in pieces[0]:
             return None
-        codes = unpack_codes(self.arrays, n_atoms=len(self.panel.state["atoms"]))
-        return xr.DataArray(codes.toarray(), dims=("frame", "atom"), name="code")
+        codes = [
+            unpack_codes(each, n_atoms=len(scorer.state["atoms"])).toarray() for each in pieces
+        ]
+        return xr.DataArray(np.concatenate(codes), dims=("frame", "atom"), name="code")
 
     @property
     def pooled(self) -> xr.DataArray | None:
         """Under max pooling, the pooled codes (speaker, atom) of the claim and then its rivals."""
-        system = self.panel.system
-        if not (isinstance(system, MaxPool) and self.arrays and self._opponents):
+        if not (pooled := self._pooled):
             return None
-        (pooled,) = system.pooled(self.arrays["frames"], [self.model], self.panel.rivals)
-        speakers = np.array([model.speaker for model in (self.model, *self._opponents)], object)
-        dims = ("speaker", "atom")
-        return xr.DataArray(pooled, {"speaker": speakers}, dims, "pooled", {"title": self.title})
-
-    @property
-    def _opponents(self) -> list[Model]:
-        system = self.panel.system
-        return (
-            system.opponents(self.model, self.panel.rivals) if isinstance(system, MaxPool) else []
+        speakers, dims = np.array(list(pooled), object), ("speaker", "atom")
+        return xr.DataArray(
+            list(pooled.values()), {"speaker": speakers}, dims, "pooled", {"title": self.title}
         )
 
-    def _raw_score(self, model: Model) -> float:
-        return self.panel.raw_scores(self.arrays, [model])[0] if self.arrays else math.nan
+    @cached_property
+    def _pooled(self) -> Arrays:
+        _, scorer, model, pieces = self.parts[0]
+        return (
+            model and pieces and scorer.system.pooled_codes(pieces[0], model, scorer.rivals)
+        ) or {}
 
     def _repr_html_(self) -> str:
         truth = f"; the voice is {self.test_speaker}'s" if self.test_speaker else ""

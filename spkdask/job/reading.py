@@ -9,6 +9,7 @@ import os
 import tomllib
 import typing
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -16,10 +17,11 @@ from pydantic import BaseModel, ValidationError
 from spkdask.corpus.lists import open_list
 from spkdask.corpus.paths import parent, resolve_path
 from spkdask.errors import InputError
-from spkdask.job.schema import Job, Settings
+from spkdask.job.schema import NARROWEST_RATE, Job, Settings
 from spkdask.systems import System
 from spkdask.systems.base import JOB_WIDE_OPTIONS
-from spkdask.systems.registry import system_class
+from spkdask.systems.registry import kind_of, system_class
+from spkdask.systems.saving import saved_system
 
 JobSource = Job | Mapping[str, Any] | str | os.PathLike[str]
 Tables = dict[str, Any]
@@ -35,7 +37,9 @@ def load_job(source: JobSource, overrides: Sequence[str] = ()) -> Job:
     Each override is `KEY=VALUE`, as in `systems.atbc.rho=[3, 50]`.
     """
     if isinstance(source, Job):
-        return load_job(json.loads(source.to_json()), overrides) if overrides else source
+        if not overrides:
+            return source
+        return replace(load_job(json.loads(source.to_json()), overrides), file=source.file)
     if isinstance(source, Mapping):
         name, base, tables = "the job", ".", copy.deepcopy(dict(source))
     else:
@@ -46,8 +50,14 @@ def load_job(source: JobSource, overrides: Sequence[str] = ()) -> Job:
     problems: list[str] = []
     described = tables.pop("systems", {})
     settings = validated(Settings, _with_text_paths(tables), problems)
-    shared = {key: getattr(settings, key) for key in JOB_WIDE_OPTIONS} if settings else {}
-    systems, kinds = _read_systems(described, shared, problems)
+    trained = _read_trained(described, base, problems)
+    rates = [settings and settings.sample_rate, *(each.sample_rate for _, each in trained.values())]
+    rate = next(filter(None, rates), None)
+    shared = {
+        "seed": settings.axes["seed"][0] if settings else 0,
+        "sample_rate": rate or NARROWEST_RATE,
+    }
+    systems, kinds = _read_systems(described, trained, shared, base, problems)
     outside = settings.scores if settings else tables.get("scores", ())
     if not described and not outside:
         problems.append("names no system; add a table such as [systems.robust]")
@@ -55,7 +65,15 @@ def load_job(source: JobSource, overrides: Sequence[str] = ()) -> Job:
         problems += [f"scores.{x}: is also a system; rename one" for x in outside if x in systems]
     if problems or not settings:
         raise InputError(*(f"{name}: {problem}" for problem in dict.fromkeys(problems)))
-    return Job(settings.resolved(base), systems, kinds)
+    if not any(system.preferred_rate for system in systems.values()):
+        rate = rate or NARROWEST_RATE
+    return Job(
+        settings.resolved(base).model_copy(update={"sample_rate": rate}),
+        systems,
+        kinds,
+        {label: folder for label, (folder, _) in trained.items()},
+        "" if isinstance(source, Mapping) else resolve_path(".", name),
+    )
 
 
 def read_toml(path: str) -> Tables:
@@ -112,8 +130,34 @@ def _schemas_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _schemas_in(argument)
 
 
+def _read_trained(
+    described: object, base: str, problems: list[str]
+) -> dict[str, tuple[str, System]]:
+    """The folder and the system of each table that has `trained`."""
+    found = {}
+    for name, table in described.items() if isinstance(described, dict) else ():
+        if isinstance(table, dict) and "trained" in table:
+            folder = resolve_path(base, str(table["trained"]))
+            try:
+                found[name] = folder, (system := saved_system(folder))
+            except InputError as error:
+                problems.append(f"systems.{name}.trained: {error}")
+                continue
+            own = system.table() | {"kind": kind_of(system), "trained": table["trained"]}
+            problems += [
+                f"systems.{name}.{key}: a trained system keeps its own options; remove this"
+                for key, value in table.items()
+                if own.get(key) != value
+            ]
+    return found
+
+
 def _read_systems(
-    described: object, shared: Tables, problems: list[str]
+    described: object,
+    trained: dict[str, tuple[str, System]],
+    shared: Tables,
+    base: str,
+    problems: list[str],
 ) -> tuple[dict[str, System], dict[str, str]]:
     systems: dict[str, System] = {}
     kinds: dict[str, str] = {}
@@ -121,6 +165,15 @@ def _read_systems(
         problems.append("systems: give each system a table of its own, such as [systems.robust]")
         return systems, kinds
     for name, table in described.items():
+        if name in trained:
+            systems[name], kinds[name] = (saved := trained[name][1]), kind_of(saved)
+            if saved.sample_rate != shared["sample_rate"]:
+                problems.append(
+                    f"systems.{name}: was trained at {saved.sample_rate} Hz, and the job runs at "
+                    f"{shared['sample_rate']} Hz; give the job that sample_rate"
+                )
+        if "trained" in table:
+            continue
         kind = str(table.pop("kind", name))
         problems += [
             f"systems.{name}.{key}: holds for the whole job; move it above the first table"
@@ -132,7 +185,14 @@ def _read_systems(
             for label, options in _sweep(name, table):
                 if label in systems:
                     problems.append(f"systems.{name}: gives {label} twice; remove the repeat")
-                if system := validated(schema, options | shared, problems, ("systems", name)):
+                files = {
+                    key: resolve_path(base, os.fspath(options[key]))
+                    for key in schema.file_options()
+                    if isinstance(options.get(key), str | os.PathLike)
+                }
+                if system := validated(
+                    schema, options | files | shared, problems, ("systems", name)
+                ):
                     systems[label], kinds[label] = system, kind
         except InputError as error:
             problems.append(f"systems.{name}: {error}")

@@ -1,10 +1,12 @@
 """The three ways to get a Dask client. Nothing listens beyond loopback unless the user asks."""
 
 import gc
-import inspect
 import logging
-from collections.abc import Iterator
+import math
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any
@@ -30,6 +32,7 @@ LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "500ms",  # diagnostics that nobody reads here
     "distributed.admin.system-monitor.interval": "5s",
+    "distributed.scheduler.work-stealing-interval": "100ms",  # tasks follow their inputs' worker
     "distributed.admin.large-graph-warning-threshold": "1GB",
     # Dask's default returns each temporary array to the kernel, to be faulted in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 27,
@@ -38,7 +41,7 @@ LOCAL_SETTINGS = {
 
 
 @contextmanager
-def local_client(workers: int | None = None) -> Iterator["Client"]:
+def local_client(workers: int | None = None, *, dashboard: bool = False) -> Iterator["Client"]:
     """A client of single-threaded worker processes on this machine: by default, one a core."""
     import dask
     from dask.system import CPU_COUNT
@@ -50,7 +53,7 @@ def local_client(workers: int | None = None) -> Iterator["Client"]:
         "threads_per_worker": 1,
         "memory_limit": None,
         "silence_logs": logging.CRITICAL,
-        "scheduler_kwargs": {"dashboard": False},
+        "scheduler_kwargs": {"dashboard": dashboard},
     }
     size = workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
     with (
@@ -94,11 +97,24 @@ def scheduler_client(
             yield client
 
 
+@contextmanager
+def showing_dashboard(
+    connect: Callable[[], AbstractContextManager["Client"]],
+) -> Iterator["Client"]:
+    if not find_spec("bokeh"):
+        raise InputError("the dashboard needs bokeh; install the extra spkdask[dashboard]")
+    with connect() as client:
+        print(f"Dashboard: {client.dashboard_link}", file=sys.stderr, flush=True)
+        yield client
+
+
 class ClusterFile(Table):
     """Any Dask cluster class, the arguments to make it with, and its size."""
 
     cluster_class: str = Field(alias="class")
     workers: Annotated[int, Field(ge=1)] | None = None
+    adaptive: bool = False
+    """Whether `workers` is the most, and the size follows the work."""
     arguments: dict[str, Any] = Field(default_factory=dict)
 
     @classmethod
@@ -116,11 +132,15 @@ class ClusterFile(Table):
         raise InputError(*(f"{path}: {problem}" for problem in problems))
 
     def client(self) -> AbstractContextManager["Client"]:
-        return _own_cluster(resolve_name(self.cluster_class), self.arguments, self.workers)
+        return _own_cluster(
+            resolve_name(self.cluster_class), self.arguments, self.workers, self.adaptive
+        )
 
 
 @contextmanager
-def _own_cluster(kind: Any, arguments: dict[str, Any], size: int | None) -> Iterator["Client"]:
+def _own_cluster(
+    kind: Any, arguments: dict[str, Any], size: int | None, adaptive: bool = False
+) -> Iterator["Client"]:
     """Start a cluster, keep it at `size` workers, and stop it afterwards."""
     import dask
     from distributed import Client
@@ -129,7 +149,9 @@ def _own_cluster(kind: Any, arguments: dict[str, Any], size: int | None) -> Iter
         try:
             with interrupts_hidden_from_workers():
                 cluster = kind(**arguments | _loopback_defaults(kind, arguments))
-            stack.enter_context(supervised(cluster, size))
+            stack.enter_context(supervised(cluster, None if adaptive else size))
+            if adaptive:
+                cluster.adapt(minimum=0, maximum=size or math.inf)
         except (TypeError, ValueError) as error:
             raise InputError(f"{kind.__name__}: {error}; check its [arguments]") from None
         except (OSError, RuntimeError) as error:
@@ -138,28 +160,29 @@ def _own_cluster(kind: Any, arguments: dict[str, Any], size: int | None) -> Iter
 
 
 def _loopback_defaults(kind: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that keep a cluster class to loopback, where the user names no address."""
-    makers = kind.__mro__ if isinstance(kind, type) else [kind]
-    accepted = {
-        name
-        for maker in makers
-        if maker is not object
-        for name in inspect.signature(maker).parameters
-    }
-    if "job_cls" in accepted:
+    """The arguments that keep a known class to loopback, where the user names no address."""
+    from distributed import LocalCluster, SSHCluster
+
+    def is_a(base: Any) -> bool:
+        return isinstance(kind, type) and issubclass(kind, base)
+
+    def defaults(*given: dict[str, Any]) -> dict[str, str]:
+        is_named = any({"host", "hosts", "interface", "ip"} & set(table) for table in given)
+        return {"dashboard_address": f"{LOOPBACK}:0"} | ({} if is_named else {"host": LOOPBACK})
+
+    if is_a(LocalCluster):
+        return defaults(arguments) | arguments
+    jobqueue = sys.modules.get("dask_jobqueue")
+    if is_batch := jobqueue and is_a(jobqueue.JobQueueCluster):
         arguments = _jobqueue_settings(kind, arguments) | arguments
-    nested = "scheduler_options" in accepted  # as in dask-jobqueue and SSHCluster
-    given = arguments.get("scheduler_options", {}) if nested else arguments
-    defaults = {"dashboard_address": f"{LOOPBACK}:0"}
-    if not {"host", "hosts", "interface", "ip"} & {*arguments, *given}:
-        defaults["host"] = LOOPBACK
-    if not nested:
-        return {name: value for name, value in defaults.items() if name in accepted - {*given}}
-    safe: dict[str, Any] = {"scheduler_options": defaults | given}
-    if "job_cls" in accepted:  # the defaults go first, so that the user's own options win
-        options = [f"--{name.replace('_', '-')}={value}" for name, value in defaults.items()]
-        safe["worker_extra_args"] = [*options, *arguments.get("worker_extra_args", [])]
-    return safe
+    elif kind is not SSHCluster:
+        return {}
+    safe = defaults(arguments, given := arguments.get("scheduler_options", {}))
+    found: dict[str, Any] = {"scheduler_options": safe | given}
+    if is_batch:  # the defaults go first, so that the user's own options win
+        options = [f"--{name.replace('_', '-')}={value}" for name, value in safe.items()]
+        found["worker_extra_args"] = [*options, *arguments.get("worker_extra_args", [])]
+    return found
 
 
 def _jobqueue_settings(kind: Any, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -1,124 +1,164 @@
-"""One restartable driver: plan what the store lacks, have it computed, and write the results."""
+"""One restartable driver: check, plan what the store lacks, have it computed, write the results."""
 
-import hashlib
 import json
 from collections import Counter
+from datetime import UTC, datetime
 from importlib.metadata import version
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from spkdask import __version__
 from spkdask.arrays import Floats
+from spkdask.corpus.inspection import inspect_locally
 from spkdask.errors import RunError
-from spkdask.evaluation import build_results
+from spkdask.evaluation import label_scores
+from spkdask.evaluation.report_file import is_report
 from spkdask.hashing import digest
+from spkdask.job import Job
+from spkdask.pipeline import tasks
+from spkdask.pipeline.checking import check_inputs
+from spkdask.pipeline.code import NUMERIC_LIBRARIES, STORE_CODE
+from spkdask.pipeline.costs import reuse_text
+from spkdask.pipeline.graph import Cluster
 from spkdask.pipeline.inputs import Inputs
-from spkdask.pipeline.plan import Plan
-from spkdask.pipeline.recipes import Recipes
-from spkdask.pipeline.scoring_stage import ScoringStage
-from spkdask.pipeline.speech_stages import plan_utterances
-from spkdask.pipeline.workers import Workers
-from spkdask.store import DamagedBatchError, RunFolder
-from spkdask.store.batches import discard_batch
-from spkdask.store.catalog import Catalog, catalogued_batches, write_catalog
-from spkdask.store.cleaning import record_planned
-from spkdask.store.folder import FORMAT_VERSION
+from spkdask.pipeline.job_plan import JobPlan
+from spkdask.pipeline.plan import Task
+from spkdask.pipeline.site import Site
+from spkdask.store.batches import DamagedBatchError, discard_batch
+from spkdask.store.catalog import write_catalog
+from spkdask.store.cleaning import record_needs
+from spkdask.store.folder import FORMAT_VERSION, RESULTS, RunFolder, Store
+from spkdask.store.inspections import Inspections, remember
 from spkdask.store.results import finish_replacing, whole_results, write_results
 
 REPAIRS_PER_BATCH = 2
-LIBRARIES = ["spkdask", "numpy", "scipy", "numba", "librosa", "soundfile", "scikit-learn"]
-LIBRARIES += ["dask", "distributed", "zarr", "xarray"]
+FILES_WORTH_A_CLUSTER = 5000
+REPORT = "report.html"
+LIBRARIES = ["spkdask", *NUMERIC_LIBRARIES, "dask", "distributed", "zarr", "xarray"]
 SNR_DEFINITIONS = {
     "p56": "ITU-T P.56 active speech level over the RMS of the noise added, unweighted",
     "whole-file": "RMS of the whole test over the RMS of the noise added, unweighted",
 }
 
 
-def drive(inputs: Inputs, folder: RunFolder, workers: Workers, *, keep: bool = True) -> xr.Dataset:
-    """Run a job to its end. With `keep`, its results replace those in the folder."""
-    finish_replacing(folder)
-    repairs: Counter[str] = Counter()
-    while True:
-        try:
-            return _attempt(inputs, folder, workers, keep)
-        except DamagedBatchError as damage:
-            repairs[damage.batch] += 1
-            if repairs[damage.batch] > REPAIRS_PER_BATCH:
-                raise RunError(
-                    f"{folder.url}/{damage.batch}: is damaged each time it is written; "
-                    "check the disk, and that every machine sees the same files"
-                ) from damage
-            discard_batch(folder, damage.batch)
+class Driver:
+    def __init__(self, job: Job, folder: RunFolder, store: Store, cluster: Cluster) -> None:
+        """Checks the job."""
+        self.folder, self.store, self.cluster = folder, store, cluster
+        self._inspections = Inspections(store, STORE_CODE)
+        self.inputs = check_inputs(
+            job, lambda paths: self._inspections.describe(paths, self._inspect)
+        )
 
+    def run(self) -> xr.Dataset:
+        """A batch that a task finds damaged is dropped, and the job is planned again."""
+        finish_replacing(self.folder)
+        for note in [*self.inputs.notes, *self._replacement_notes()]:
+            self.cluster.monitor.note(note)
+        repairs: Counter[str] = Counter()
+        while True:
+            try:
+                return self._attempt()
+            except DamagedBatchError as damage:
+                repairs[damage.batch] += 1
+                if repairs[damage.batch] > REPAIRS_PER_BATCH:
+                    raise RunError(
+                        f"{self.store.url}/{damage.batch}: is damaged each time it is written; "
+                        "check the disk, and that every machine sees the same files"
+                    ) from damage
+                discard_batch(self.store, damage.batch)
 
-def _attempt(inputs: Inputs, folder: RunFolder, workers: Workers, keep: bool) -> xr.Dataset:
-    plan = Plan(folder)
-    recipes = {name: Recipes(inputs.job.systems[name], cast) for name, cast in inputs.casts.items()}
-    plan_utterances(plan, list(recipes.values()), inputs.roster.tests, inputs.conditions)
-    stages = {label: ScoringStage(plan, recipes[label], inputs) for label in recipes}
-    key = _results_key(inputs, [stage.key for stage in stages.values()])
-    batches = [] if plan.tasks else catalogued_batches(folder, key)
-    if batches and plan.batches.issubset(batches):  # every item is where the catalog says
-        earlier = whole_results(folder)
+    def _attempt(self) -> xr.Dataset:
+        folder, store, monitor = self.folder, self.store, self.cluster.monitor
+        plan = JobPlan(self.inputs, store)
+        plan.batches |= self._inspections.batches
+        record_needs(folder, store, "plan", plan.batches)
+        for write in plan.imports:
+            write()
+        if plan.tasks:
+            self.cluster.compute(plan.tasks, plan.site())
+        key = plan.results_key()
+        earlier = None if plan.tasks else whole_results(folder)
         if earlier is not None and earlier.attrs["key"] == key:
-            record_planned(folder, batches)
-            return earlier
-    for stage in stages.values():
-        stage.plan()
-    record_planned(folder, plan.batches)
-    workers.run(plan.tasks, audio=inputs.audio_to_reach)
-    scores = {label: stage.gather() for label, stage in stages.items()} | inputs.outside
-    results = _label(inputs, scores).assign_attrs(key=key)
-    catalog = Catalog.model_construct(
-        systems={label: stage.entries for label, stage in stages.items()},
-        noisy=inputs.noisy,
-        training_babble=inputs.roster.training_babble,
-        clips=inputs.roster.clips,
-        batches=sorted(plan.batches),
-    )
-    workers.monitor.check()
-    write_catalog(folder, key, catalog)
-    if keep:
-        write_results(folder, results)
-    return results
+            results = earlier
+        else:
+            results = _label(self.inputs, plan.gather()).assign_attrs(key=key)
+        monitor.check()
+        write_catalog(folder, key, plan.catalog(None if store == folder.own_store else store.url))
+        if results is not earlier:
+            if is_report(f"{folder.url}/{REPORT}"):
+                folder.remove(REPORT)
+            write_results(folder, results)
+        record_needs(folder, store, "results", plan.batches)
+        monitor.note(reuse_text(plan))
+        return results
+
+    def _inspect(self, lots: list[tuple]) -> list[pd.DataFrame]:
+        if sum(len(paths) for paths, _, _ in lots) >= FILES_WORTH_A_CLUSTER:
+            work = [
+                Task(
+                    "audio",
+                    tasks.inspect,
+                    {"paths": paths, "keys": keys, "batch": batch},
+                    [],
+                    part=digest(paths),
+                )
+                for paths, keys, batch in lots
+            ]
+            site = Site(digest(self.folder.url, "audio"), self.store, self.store.identity())
+            return self.cluster.compute(work, site, gather=True)
+        described = [pd.DataFrame(inspect_locally(paths)) for paths, _, _ in lots]
+        for (_, keys, batch), files in zip(lots, described, strict=True):
+            remember(self.store, batch, keys, files)
+        return described
+
+    def _replacement_notes(self) -> list[str]:
+        group = self.folder.read_json(f"{RESULTS}/zarr.json")
+        try:
+            earlier = json.loads(group["attributes"]["job"])
+        except (KeyError, TypeError, ValueError):
+            return []
+        job = json.loads(self.inputs.job.to_json())
+        if not (
+            changed := [
+                key for key in earlier | job if (earlier.get(key) or None) != (job.get(key) or None)
+            ]
+        ):
+            return []
+        return [
+            f"This replaces the results of another job in {self.folder.url}, which differs in "
+            f"{', '.join(changed)}. To keep both, give each its own --out and the same --store."
+        ]
 
 
-def _results_key(inputs: Inputs, system_keys: list[str]) -> str:
-    lists = hashlib.sha256(pd.util.hash_pandas_object(inputs.trials, index=False).to_numpy().data)
-    for scores in inputs.outside.values():
-        lists.update(scores.data)
-    speech = [voice.key for voice in inputs.roster.claims.values()]
-    speech += [clip.key for clip in inputs.roster.tests]
-    paths = [clip.path for clips in inputs.roster.clips.values() for clip in clips]
-    return digest(__version__, inputs.job.to_json(), lists.hexdigest(), speech, paths, system_keys)
-
-
-def _label(inputs: Inputs, scores: dict[str, Floats]) -> xr.Dataset:
-    """From scores (conditions, trials) by system to the results, with clean under every noise."""
-    job, table = inputs.job, inputs.job.settings.noise
-    noises = {each.noise.name: each.noise.origin for each in inputs.noisy} or {"none": "none"}
-    snrs = table.snr if table else []
-    conditions = np.arange(1, 1 + len(inputs.noisy)).reshape(len(noises), len(snrs))
-    grid = np.insert(conditions, 0, 0, axis=1)
-    results = build_results(
-        np.stack([by_condition[grid] for by_condition in scores.values()]),
+def _label(inputs: Inputs, scores: Floats) -> xr.Dataset:
+    job, settings = inputs.job, inputs.job.settings
+    labels = [
+        case.labels(settings.asked_axes) | {"noise_origin": case.condition.origin}
+        for case in inputs.cases
+    ]
+    results = label_scores(
+        scores,
         inputs.trials,
-        systems=list(scores),
-        noises=list(noises),
-        snrs=[np.inf, *snrs],
-        cost=job.settings.cost,
-        seed=job.settings.seed,
+        systems=[*job.systems, *inputs.outside],
+        conditions=pd.DataFrame(labels),
+        cost=settings.cost,
+        seed=settings.axes["seed"][0],
+        options=job.swept_options,
     )
-    trained = [label in job.systems and job.systems[label].augment > 0 for label in scores]
+    augmented = {
+        label
+        for (label, _), parts in inputs.parts.items()
+        if any(p.system.augment for p in parts.values())
+    }
     return results.assign_coords(
-        noise_origin=("noise", np.array(list(noises.values()), object)),
-        noise_trained=("system", trained),
+        noise_trained=("system", [label in augmented for label in results.system.values])
     ).assign_attrs(
         format_version=FORMAT_VERSION,
         job=job.to_json(),
+        job_file=job.file,
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
         libraries=json.dumps({name: version(name) for name in LIBRARIES}),
-        snr_definition=SNR_DEFINITIONS[table.definition if table else "p56"],
-        synthetic=int(inputs.corpus.is_synthetic),
+        snr_definition=SNR_DEFINITIONS[settings.noise.definition if settings.noise else "p56"],
+        synthetic=int(inputs.is_synthetic),
     )

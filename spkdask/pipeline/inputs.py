@@ -1,111 +1,150 @@
-"""Everything a job names, read and checked before any work starts."""
+"""Everything a job names, read and checked, in the form that planning takes."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from spkdask.arrays import Array
-from spkdask.conditions import CLEAN, Clean, Noisy
-from spkdask.corpus import Corpus, load_corpus, read_scores
-from spkdask.corpus.inspection import inspect_locally
-from spkdask.errors import InputError
+from spkdask.corpus.utterances import speakers_of
+from spkdask.effects import Chain, Condition
+from spkdask.hashing import digest, joined_keys, text_keys
 from spkdask.job import Job
-from spkdask.pipeline.casting import Cast, Roster
-from spkdask.pipeline.noises import find_noise
-from spkdask.store.inspections import Inspect
+from spkdask.pipeline.code import UserCode
+from spkdask.systems import System
+from spkdask.systems.background import FEWEST_SPEAKERS, Background, Enrolments
+from spkdask.systems.trained import Trained
 
-MAX_SCORES = 2_000_000_000  # eight gigabytes of results
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A system under one seed, or one part of a fusion, with what it is trained on."""
+
+    label: str
+    weight: float
+    system: System
+    background: Background
+    copies: list[Chain]
+    enrolment_copies: list[Chain]
+    saved: Trained | None = None
+    saved_key: str = ""
 
 
 @dataclass(frozen=True)
+class Case:
+    """One condition under one seed and one pair of lengths."""
+
+    seed: int
+    test_seconds: float
+    enrol_seconds: float
+    condition: Condition
+
+    def labels(self, axes: list[str]) -> dict[str, object]:
+        known = vars(self) | vars(self.condition)
+        return {axis: known[axis] for axis in [*axes, "noise", "snr"]}
+
+
+@dataclass(eq=False)
 class Inputs:
     job: Job
-    corpus: Corpus
-    roster: Roster
-    noisy: list[Noisy]
-    """Each noise at each SNR."""
-    casts: dict[str, Cast]
-    outside: dict[str, Array]
-    """Other toolkits' scores (conditions, trials), NaN in the conditions they did not score."""
+    table: pd.DataFrame
+    """Of utterances: the background by speaker, enrolments by model, and tests by id."""
+    listed_trials: pd.DataFrame
+    upsample: bool
+    is_synthetic: bool
+    notes: list[str]
+    cases: list[Case] = field(default_factory=list)
+    parts: dict[tuple[str, int], dict[str, Part]] = field(default_factory=dict)
+    """By label and seed, and then by name. A system that is no fusion has the one part ""."""
+    outside: dict[str, Array] = field(default_factory=dict)
+    """Other toolkits' scores (cases, trials), NaN in the cases that they did not score."""
+    code: dict[type, UserCode] = field(default_factory=dict)
+    """Of each class of system and effect, taken once for the run."""
+    _enrolled: dict[float, Enrolments] = field(default_factory=dict)
 
-    @property
-    def conditions(self) -> list[Clean | Noisy]:
-        return [CLEAN, *self.noisy]
+    def rows(self, role: str, length: float = math.inf) -> pd.DataFrame:
+        """The rows of a role and length are together, so this is a view."""
+        found = np.flatnonzero((self.table["role"] == role) & (self.table["length"] == length))
+        return self.table.iloc[found[0] : found[-1] + 1] if len(found) else self.table[:0]
 
-    @property
-    def audio_to_reach(self) -> list[str]:
-        """A file of each role and noise: enough to show whether a worker has them mounted."""
-        groups = [*self.roster.clips.values(), *(each.noise.clips for each in self.noisy)]
-        return sorted({clips[end].path for clips in groups if clips for end in (0, -1)})
+    def enrolled(self, length: float) -> Enrolments:
+        """Every model, in the order of `models`."""
+        if length not in self._enrolled:
+            rows = self.rows("enrol", length)
+            named = rows["speaker"].where(rows["speaker"] != "", rows["model"])
+            self._enrolled[length] = Enrolments.of(rows.assign(speaker=named), "model")
+        return self._enrolled[length]
+
+    @cached_property
+    def models(self) -> pd.DataFrame:
+        """Each one's `model`, `speaker` and `gender`, by name."""
+        enrolled = self.enrolled(length := self.job.settings.axes["enrol_seconds"][0])
+        firsts = self.rows("enrol", length)[["model", "gender"]].drop_duplicates("model")
+        return firsts.assign(speaker=enrolled.speakers).reset_index(drop=True)
+
+    @cached_property
+    def claims(self) -> Array:
+        """The models that trials claim, as places in `models`."""
+        return pd.Index(self.models["model"]).get_indexer(
+            self.listed_trials["model"].cat.categories
+        )
+
+    @cached_property
+    def claim_genders(self) -> Array:
+        return self.models["gender"].to_numpy("U1")[self.claims]
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        trials = self.corpus.trials
-        models = trials["model"].array
-        speakers = [self.roster.claims[name].speaker for name in models.categories]
-        return trials.assign(claimed_speaker=pd.Categorical(speakers).take(models.codes))
+        speakers = pd.Categorical(self.models["speaker"].iloc[self.claims])
+        claimed = speakers.take(self.listed_trials["model"].array.codes)
+        return self.listed_trials.assign(claimed_speaker=claimed)
+
+    def enrolled_rivals(self, gender: str, system: System) -> Array:
+        """Places in `models`: the first model of each of some speakers, chosen by hash."""
+        firsts = self.models.drop_duplicates("speaker")
+        if gender and (firsts["gender"] == gender).sum() >= FEWEST_SPEAKERS:
+            firsts = firsts[firsts["gender"] == gender]
+        order = np.argsort([digest(system.seed, name) for name in firsts["speaker"]])
+        return firsts.index.to_numpy()[order[: system.rival_count + 1]]
+
+    def pieces_of_trials(self, length: float) -> tuple[Array, Array]:
+        """For each piece of each trial's test: the trial, and the piece's row."""
+        tests, segments = self.rows("test", length), self.trials["segment"].array
+        starts = np.flatnonzero(tests["piece"] == 0)
+        test_of = pd.Index(tests["id"].iloc[starts]).get_indexer(segments.categories)[
+            segments.codes
+        ]
+        counts = np.diff(starts, append=len(tests))[test_of]
+        trial_of = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        piece = np.arange(len(trial_of)) - (np.cumsum(counts) - counts)[trial_of]
+        return trial_of, (tests.index[0] + starts[test_of[trial_of]] + piece).astype(np.int32)
+
+    def speech_keys(self, keys: Array) -> Array:
+        """Every row's key, joined with its speaker's."""
+        return joined_keys(keys, self._speaker_keys)
+
+    @cached_property
+    def _speaker_keys(self) -> Array:
+        codes, names = pd.factorize(speakers_of(self.table))
+        return text_keys(names)[codes]
 
     def summary(self) -> str:
-        lines = ["No problems found."]
-        for role, clips in self.roster.clips.items():
-            speakers = len({clip.speaker for clip in clips} - {""})
-            hours = sum(clip.seconds for clip in clips) / 3600
-            lines.append(
-                f"{role}: {len(clips):,} recordings, {speakers:,} speakers, {hours:.2f} hours"
-            )
-        conditions = [f"{each.noise.name} {each.snr:g} dB" for each in self.noisy]
+        lines, axes = ["No problems found."], self.job.settings.axes
+        for role in ("background", "enrol", "test"):
+            rows = self.rows(role, max(axes.get(f"{role}_seconds", [math.inf])))
+            count, hours = (rows["piece"] == 0).sum(), rows["seconds"].sum() / 3600
+            speakers = rows["speaker"][rows["speaker"] != ""].nunique()
+            lines.append(f"{role}: {count:,} recordings, {speakers:,} speakers, {hours:.2f} hours")
+        conditions = [case.condition for case in self.cases]
+        noises = (f"{each.noise} {each.snr:g} dB" for each in conditions if each.snr != math.inf)
         lines.append(f"trials: {len(self.trials):,}")
-        lines.append(f"conditions: {', '.join(['clean', *conditions])}")
-        lines.append(f"systems: {', '.join([*self.casts, *self.outside])}")
-        return "\n".join(lines)
-
-
-def check_inputs(job: Job, inspect: Inspect = inspect_locally) -> Inputs:
-    """Raise one InputError with every problem of the corpus, the noises and the systems' needs."""
-    settings = job.settings
-    problems: list[str] = []
-    corpus = roster = None
-    with _noting(problems):
-        corpus = load_corpus(settings.corpus, sample_rate=settings.sample_rate, inspect=inspect)
-        roster = Roster(corpus, settings.seed)
-    noisy = []
-    if table := settings.noise:
-        for name, source in table.sources.items():
-            with _noting(problems, f"noise.sources.{name}: "):
-                noise = find_noise(name, source, settings, roster, inspect)
-                noisy += [Noisy(noise, snr, table.definition) for snr in table.snr]
-    if corpus is None or roster is None:
-        raise InputError(*problems)
-    size = (len(job.systems) + len(settings.scores)) * (1 + len(noisy)) * len(corpus.trials)
-    if size > MAX_SCORES:
-        raise InputError(
-            *problems,
-            f"the job has {size:,} scores, over the limit of {MAX_SCORES:,}; split its systems or "
-            "noises between jobs",
-        )
-    casts, outside = {}, {}
-    for label, system in job.systems.items():
-        with _noting(problems, f"systems.{label}: "):
-            casts[label] = roster.cast(system)
-    for label, files in settings.scores.items():
-        paths = [files.clean, *(files.noisy_path(each.noise.name, each.snr) for each in noisy)]
-        outside[label] = np.full((len(paths), len(corpus.trials)), math.nan, np.float32)
-        for scores, path in zip(outside[label], paths, strict=True):
-            with _noting(problems, f"scores.{label}: "):
-                scores[:] = read_scores(path, corpus.trials) if path else math.nan
-    if problems:
-        raise InputError(*problems)
-    return Inputs(job, corpus, roster, noisy, casts, outside)
-
-
-@contextmanager
-def _noting(problems: list[str], place: str = "") -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        problems += [place + problem for problem in error.problems]
+        lines.append(f"sample rate: {self.job.settings.sample_rate} Hz")
+        lines.append(f"conditions: {', '.join(['clean', *dict.fromkeys(noises)])}")
+        axes["channel"] = list(dict.fromkeys(each.channel for each in conditions))
+        lines += [
+            f"{axis}: {', '.join(map(str, axes[axis]))}" for axis in self.job.settings.asked_axes
+        ]
+        lines.append(f"systems: {', '.join([*self.job.systems, *self.outside])}")
+        return "\n".join([*lines, *self.notes])

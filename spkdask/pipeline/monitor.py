@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import Self
 
 from spkdask.errors import InputError, RunError
-from spkdask.pipeline.plan import STAGES
-from spkdask.store import RunFolder
+from spkdask.store.folder import RunFolder
 from spkdask.store.lease import Lease
 from spkdask.store.status import StageProgress, Status, is_cancelled, write_status
 
@@ -66,10 +65,15 @@ class Monitor:
     def expect(self, tasks: Mapping[str, int]) -> None:
         """Add to the tasks done so far the number that each stage has still to do."""
         stages = self._status.stages
-        for name in sorted(tasks, key=STAGES.index):
+        for name in tasks:
             stage = stages.setdefault(name, StageProgress())
             stage.total = stage.done + tasks[name]
         self._report()
+
+    def note(self, text: str) -> None:
+        if text not in self._status.notes:
+            self._status.notes.append(text)
+            self._report()
 
     def advance(self, stage: str) -> None:
         self._status.stages[stage].done += 1

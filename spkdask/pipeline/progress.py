@@ -41,6 +41,8 @@ class ProgressDisplay:
             self._bars.stop()
 
     def __call__(self, status: Status) -> None:
+        for note in status.notes:
+            self._log(note, True, note)
         if status.waiting:
             self._log("workers", True, "Waiting for the cluster to supply a worker")
         else:
@@ -80,4 +82,4 @@ class ProgressDisplay:
     def _log(self, topic: str, state: object, line: str) -> None:
         if self._logged.get(topic) != state:
             self._logged[topic] = state
-            self._console.print(line, highlight=False)
+            self._console.print(line, highlight=False, markup=False, emoji=False, soft_wrap=True)

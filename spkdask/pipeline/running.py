@@ -1,5 +1,6 @@
 """Start a job, here or detached on the cluster, and follow or stop it from anywhere."""
 
+import pickle
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -7,21 +8,30 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
+import pandas as pd
 import xarray as xr
 
+from spkdask.corpus.inspection import inspect_locally
 from spkdask.corpus.paths import Location
+from spkdask.effects.registry import own_effects, register_effect
 from spkdask.errors import InputError, RunError
 from spkdask.job import Job, JobSource, load_job
+from spkdask.pipeline.checking import check_inputs
 from spkdask.pipeline.clusters import local_client
-from spkdask.pipeline.driver import drive
-from spkdask.pipeline.inputs import Inputs, check_inputs
+from spkdask.pipeline.code import STORE_CODE
+from spkdask.pipeline.costs import costs
+from spkdask.pipeline.driver import Driver
+from spkdask.pipeline.graph import Cluster, Connect
+from spkdask.pipeline.inputs import Inputs
+from spkdask.pipeline.job_plan import JobPlan
 from spkdask.pipeline.monitor import ClusterLostError, Monitor, Watcher
 from spkdask.pipeline.progress import ProgressDisplay
-from spkdask.pipeline.workers import Connect, Workers
-from spkdask.store import RunFolder
+from spkdask.pipeline.site import Site, require_fit
 from spkdask.store.failures import explaining_storage
-from spkdask.store.inspections import RememberedInspections
+from spkdask.store.folder import RunFolder, Store
+from spkdask.store.inspections import Inspections
 from spkdask.store.status import Status, read_status, request_cancel
+from spkdask.systems.registry import own_systems, register_system
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -36,17 +46,19 @@ def run(
     client: "Client | None" = None,
     *,
     workers: int | None = None,
+    store: Location | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
     """Run a job, computing only what the folder or URL `out` lacks, and return its results.
 
     `job` is a TOML file, or the same tables as a dict. Without a `client`, the work goes to a
-    loopback-only LocalCluster of `workers` processes, by default one for each core.
+    loopback-only LocalCluster of `workers` processes, by default one for each core. Runs that name
+    the same `store` share their work.
     """
     if client is not None and workers is not None:
         raise InputError("a client brings its own workers; pass client or workers, not both")
     connect = partial(local_client, workers) if client is None else _borrowing(client)
-    return run_on(read_job(job), out, connect, progress=progress)
+    return run_on(read_job(job), out, connect, store=store, progress=progress)
 
 
 def read_job(job: JobSource, overrides: Sequence[str] = ()) -> Job:
@@ -55,32 +67,50 @@ def read_job(job: JobSource, overrides: Sequence[str] = ()) -> Job:
 
 
 def run_on(
-    job: Job, out: Location, connect: Connect, *, progress: bool = True, keep: bool = True
+    job: Job, out: Location, connect: Connect, *, store: Location | None, progress: bool = True
 ) -> xr.Dataset:
     with (
         ProgressDisplay() as display,
-        _session(job, out, connect, _new_token(), display if progress else None) as session,
+        _driver(job, out, store, connect, _new_token(), display if progress else None) as driver,
     ):
-        return drive(*session, keep=keep)
+        return driver.run()
 
 
-def submit(job: JobSource, out: Location, client: "Client") -> None:
+def dry_run(job: JobSource, out: Location, *, store: Location | None = None) -> pd.DataFrame:
+    """By system and stage, what is stored and what `run` would compute. It writes nothing."""
+    with explaining_storage():
+        found = Store.at(store) if store else RunFolder.at(out).own_store
+        found.identity()  # refuses a later format
+        inspect = partial(
+            Inspections(found, STORE_CODE).describe,
+            inspect=lambda lots: [pd.DataFrame(inspect_locally(paths)) for paths, _, _ in lots],
+        )
+        inputs = check_inputs(load_job(job), inspect)
+        return costs(JobPlan(inputs, found), inputs)
+
+
+def submit(
+    job: JobSource, out: Location, client: "Client", *, store: Location | None = None
+) -> None:
     """Check a job, hand it to the client's cluster, and return. It goes on if the client exits."""
     from distributed import fire_and_forget
+    from distributed.protocol.pickle import dumps
 
     job, token, connect = read_job(job), _new_token(), _borrowing(client)
-    with ProgressDisplay() as display, _session(job, out, connect, token, display) as session:
-        inputs, folder, workers = session
-        workers.prepare(inputs.audio_to_reach)
-        workers.monitor.queue()
-        driver = client.submit(partial(_drive_detached, job, folder, token), key=f"driver-{token}")
+    with ProgressDisplay() as display, _driver(job, out, store, connect, token, display) as checked:
+        monitor, site = checked.cluster.monitor, JobPlan(checked.inputs, checked.store).site()
+        checked.cluster.require_fit(site)
+        monitor.queue()
+        pickled = dumps((checked.inputs.job, checked.inputs.code, own_systems(), own_effects()))
+        call = partial(_drive_detached, site, pickled, checked.folder, token)
+        driver = client.submit(call, key=f"driver-{token}")
         fire_and_forget(driver)
         # Only a driver that has started is sure to outlive this client.
         while True:
             has_ended = driver.done()
-            if workers.monitor.is_taken_over():
+            if monitor.is_taken_over():
                 return
-            workers.monitor.stop_if_cancelled()
+            monitor.stop_if_cancelled()
             if has_ended:
                 reason = repr(driver.exception()) if driver.status == "error" else "it was dropped"
                 raise RunError(f"the cluster could not start the job: {reason}")
@@ -110,7 +140,7 @@ def cancel(out: Location) -> Status:
         time.sleep(POLL_SECONDS)
 
 
-def _drive_detached(job: Job, folder: RunFolder, token: str) -> None:
+def _drive_detached(site: Site, pickled: bytes, folder: RunFolder, token: str) -> None:
     """Runs as a task. If its worker dies, Dask starts it again elsewhere, and it resumes."""
     from distributed import Reschedule, secede
 
@@ -118,9 +148,16 @@ def _drive_detached(job: Job, folder: RunFolder, token: str) -> None:
     if latest.token != token or latest.state in ("finished", "cancelled"):
         return  # the folder has moved on while this task waited for a worker
     secede()  # the worker's one thread is for tasks
+    require_fit(site)
+    job, code, systems, effects = pickle.loads(pickled)
+    for kind, system in systems.items():
+        register_system(kind, system)
+    for kind, effect in effects.items():
+        register_effect(kind, effect)
     try:
-        with _session(job, folder.url, _client_of_this_worker, token, None) as session:
-            drive(*session)
+        with _driver(job, folder.url, site.store.url, _client_of_this_worker, token) as driver:
+            driver.inputs.code |= code  # a notebook's source is known only to its client
+            driver.run()
     except ClusterLostError:
         if _is_leaving():
             raise Reschedule from None
@@ -146,18 +183,24 @@ def _is_leaving() -> bool:
 
 
 @contextmanager
-def _session(
-    job: Job, out: Location, connect: Connect, token: str, watcher: Watcher | None
-) -> Iterator[tuple[Inputs, RunFolder, Workers]]:
+def _driver(
+    job: Job,
+    out: Location,
+    store: Location | None,
+    connect: Connect,
+    token: str,
+    watcher: Watcher | None = None,
+) -> Iterator[Driver]:
     with explaining_storage():
         folder = RunFolder.create(out)
+        batches = Store.create(store) if store else folder.own_store
         with (
             Monitor(folder, token, watcher) as monitor,
             explaining_storage(),  # inside the monitor too, for the status that it leaves
-            Workers(connect, folder, monitor) as workers,
+            Cluster(connect, monitor) as cluster,
         ):
             monitor.stop_if_cancelled()
-            yield check_inputs(job, RememberedInspections(folder, workers.inspect)), folder, workers
+            yield Driver(job, folder, batches, cluster)
 
 
 def _borrowing(client: "Client") -> Connect:

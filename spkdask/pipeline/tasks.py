@@ -1,187 +1,197 @@
 """What workers do. A task reads from the store and writes whole batches, so it can run twice."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from spkdask.arrays import Array, Arrays
-from spkdask.conditions import Clip, Condition, Recording
-from spkdask.errors import InputError
-from spkdask.frontend.speech import MIN_SPEECH_FRAMES
-from spkdask.store import Ref, RunFolder
-from spkdask.store.batches import read_items, write_batch
-from spkdask.store.catalog import Entry, PanelEntries
-from spkdask.store.panels import load_models, load_panel, load_state
+from spkdask.arrays import Array, Arrays, Floats
+from spkdask.corpus.inspection import inspect_audio
+from spkdask.corpus.utterances import clips_of, item_keys, require_unchanged, speakers_of
+from spkdask.effects import Recording
+from spkdask.pipeline.site import Site
+from spkdask.store.batches import Refs, read_items, write_batch
+from spkdask.store.catalog import Members, StoredScorer
+from spkdask.store.inspections import remember
+from spkdask.store.loading import load_claims, load_scorer, load_state
 from spkdask.store.scores import write_scores
-from spkdask.systems import System, Utterance, panel
+from spkdask.store.tables import read_rows
+from spkdask.systems import Step, Utterance, steps
+from spkdask.systems.scorer import Copies, Scorer, score_trials
 
-ONLY_ITEM = "all"
+
+class StepOf(NamedTuple):
+    """One step of a system, and where the state is that it works with."""
+
+    system: str
+    at: int
+    state: Refs
+
+    def load(self, site: Site) -> tuple[Step, Arrays]:
+        return site.system(self.system).steps()[self.at], load_state(site.store, self.state)
 
 
-class Extraction(NamedTuple):
-    """One batch of features or codes to make."""
+class Hearing(NamedTuple):
+    """Audio through a chain of effects, and then through a system's steps as far as `step`."""
 
-    system: System
-    dictionary: Sequence[Ref]
-    batch: str
+    chain: str
+    step: StepOf
 
 
 class Speech(NamedTuple):
-    """A stored recording: as it was made, then each of its noisy copies."""
+    """Rows of the table of utterances. Each source gives a copy of all of them."""
 
-    speaker: str
-    copies: Sequence[Ref]
-
-
-class Enrolment(NamedTuple):
-    key: str
-    claim: str | None
-    """The name that trials claim; None for a background speaker, who can be done without."""
-    speech: Sequence[Speech]
+    rows: Array
+    sources: Sequence[Refs | Hearing]
 
 
-def learn(
-    folder: RunFolder,
-    *,
-    system: System,
-    clips: Sequence[Clip],
-    conditions: Sequence[Condition],
-    batch: str,
-) -> None:
-    background = []
-    for clip in clips:
-        recording = Recording(clip, system.sample_rate)
-        copies = [system.features(condition.hear(recording)) for condition in conditions]
-        background += panel.usable_copies(clip.speaker, copies)
-    write_batch(folder, batch, {ONLY_ITEM: system.learn(_some(background))})
+def inspect(site: Site, *, paths: list[str], keys: Array, batch: str) -> pd.DataFrame:
+    files = pd.DataFrame(map(inspect_audio, paths))
+    remember(site.store, batch, keys, files)
+    return files
 
 
-def extract(
-    folder: RunFolder, *, clips: Sequence[Clip], wanted: Mapping[Condition, Sequence[Extraction]]
-) -> None:
-    """Decode each clip once, and mix it once per condition, for all the systems together."""
-    sample_rate = next(iter(wanted.values()))[0].system.sample_rate
-    recordings = [Recording(clip, sample_rate) for clip in clips]
-    for condition, extractions in wanted.items():
-        heard = {condition.item(each.clip): condition.hear(each) for each in recordings}
-        for system, refs, batch in extractions:
-            dictionary = load_state(folder, refs)
-            items = {key: panel.describe(system, heard[key], dictionary) for key in heard}
-            write_batch(folder, batch, items)
+def extract(site: Site, *, rows: Array, wanted: Mapping[str, Hearing]) -> None:
+    """Decode each recording once, and apply each chain once, for all the systems together."""
+    table = read_rows(site.store, site.utterances, rows)
+    recordings = [Recording(clip, site.sample_rate, site.upsample) for clip in clips_of(table)]
+    by_chain = defaultdict(list)
+    for batch, hearing in wanted.items():
+        by_chain[hearing.chain].append((batch, hearing.step))
+    for key, outputs in by_chain.items():
+        chain, made = site.chain(key), defaultdict(list)
+        describers = [(batch, _describer(site, step)) for batch, step in outputs]
+        for recording in recordings:
+            heard = cache(partial(chain, recording))
+            for batch, describe in describers:
+                made[batch].append(describe(recording, heard))
+        if key == next(iter(by_chain)):
+            require_unchanged(table)
+        for batch, step in outputs:
+            keys = item_keys(table, chain.uses_id, site.system(step.system).hears_audio)
+            write_batch(site.store, batch, keys, made.pop(batch))
 
 
-def train(
-    folder: RunFolder, *, system: System, speech: Sequence[Speech], key: str, batch: str
-) -> None:
-    background = [utterance for copies in _read_speech(folder, speech) for utterance in copies]
-    write_batch(folder, batch, {key: system.train(_some(background))})
+def transform(site: Site, *, step: StepOf, speech: Speech, keys: Array, batch: str) -> None:
+    made, state = step.load(site)
+    items = [steps.transformed([made], arrays, state) for (arrays,) in _copies(site, speech)]
+    write_batch(site.store, batch, keys, items)
 
 
-def accumulate(
-    folder: RunFolder, *, system: System, state: Sequence[Ref], speech: Sequence[Speech]
-) -> Arrays:
-    background = [utterance for copies in _read_speech(folder, speech) for utterance in copies]
-    return system.accumulate(background, load_state(folder, state)) if background else {}
+def fit(site: Site, *, step: StepOf, speech: Speech, batch: str) -> None:
+    made, state = step.load(site)
+    steps.require_speech(background := _utterances(site, speech))
+    write_batch(site.store, batch, [0], [made.fit(background, state)])
 
 
-def add_up(folder: RunFolder, *statistics: Arrays) -> Arrays:
-    """In the order given, so that the sum is the same whichever worker finished first."""
-    totals: Arrays = {}
-    for part in statistics:
-        totals |= {name: totals.get(name, 0) + array for name, array in part.items()}
-    return totals
+def accumulate(site: Site, *, step: StepOf, chunks: Sequence[Speech]) -> Arrays:
+    made, state = step.load(site)
+    backgrounds = filter(None, (_utterances(site, speech) for speech in chunks))
+    return steps.add_up(made.accumulate(background, state) for background in backgrounds)
 
 
-def update(
-    folder: RunFolder,
-    *statistics: Arrays,
-    system: System,
-    state: Sequence[Ref],
-    key: str,
-    batch: str,
-) -> None:
-    _some([part for part in statistics if part])
-    updated = system.update(load_state(folder, state), add_up(folder, *statistics))
-    write_batch(folder, batch, {key: updated})
+def add_up(site: Site, *statistics: Arrays) -> Arrays:
+    return steps.add_up(statistics)
+
+
+def update(site: Site, *statistics: Arrays, step: StepOf, batch: str) -> None:
+    made, state = step.load(site)
+    steps.require_speech(totals := steps.add_up(statistics))
+    write_batch(site.store, batch, [0], [made.update(state, totals)])
 
 
 def enrol(
-    folder: RunFolder,
+    site: Site,
     *,
-    system: System,
-    state: Sequence[Ref],
-    enrolments: Sequence[Enrolment],
+    system: str,
+    state: Refs,
+    speakers: Sequence[tuple[str, int]],
+    speech: Speech,
+    keys: Array,
     batch: str,
 ) -> None:
-    arrays = load_state(folder, state)
-    recordings = iter(_read_speech(folder, [one for each in enrolments for one in each.speech]))
-    models = {
-        key: panel.enrol(system, [next(recordings) for _ in speech], arrays)
-        for key, _, speech in enrolments
-    }
-    if problems := [
-        f"{claim}: has no usable enrolment, as each recording is silent or has under "
-        f"{MIN_SPEECH_FRAMES * 10} ms of speech; replace them, or leave the speaker out"
-        for key, claim, _ in enrolments
-        if claim is not None and models[key] is None
-    ]:
-        raise InputError(*problems)
-    write_batch(folder, batch, models)
+    """Each of `speakers` has a name, and the number of recordings in `speech` that are theirs."""
+    scorer, recordings = (
+        Scorer(site.system(system), load_state(site.store, state)),
+        _copies(site, speech),
+    )
+    models = scorer.enrol_all([(name, list(islice(recordings, count))) for name, count in speakers])
+    write_batch(site.store, batch, keys, models)
 
 
 def measure_spreads(
-    folder: RunFolder,
+    site: Site,
     *,
-    system: System,
-    entries: PanelEntries,
-    models: Mapping[str, Entry],
+    system: str,
+    scorer: StoredScorer,
+    claims: Members,
+    keys: Array,
     batch: str,
 ) -> None:
-    loaded = load_panel(folder, system, entries)
-    spreads = loaded.impostor_spreads(load_models(folder, list(models.values())))
-    write_batch(folder, batch, dict(zip(models, spreads, strict=True)))
+    models = load_claims(site.store, claims)
+    loaded = load_scorer(site.store, site.system(system), scorer)
+    spreads = iter(loaded.impostor_spreads(list(filter(None, models))) if any(models) else ())
+    write_batch(site.store, batch, keys, [next(spreads) if model else None for model in models])
 
 
 def score(
-    folder: RunFolder,
+    site: Site,
     *,
-    system: System,
-    panels: Mapping[str, PanelEntries],
-    claims: Sequence[tuple[str, Entry]],
-    tests: Sequence[Sequence[Ref]],
+    system: str,
+    scorers: Mapping[str, StoredScorer],
+    claims: Members,
+    genders: Array,
+    tests: Sequence[Speech],
     trials: Array,
     keys: Array,
     batch: str,
 ) -> None:
-    """Score each test once against all its claims, in each condition.
-
-    `claims` are (gender, model); `tests` are by condition; `trials` (n, 2) index a test and a
-    claim; `keys` (conditions, n) name the scores.
-    """
-    loaded = {gender: load_panel(folder, system, entries) for gender, entries in panels.items()}
-    models = load_models(folder, [entry for _, entry in claims])
-    groups = defaultdict(list)
-    for trial, (test, claim) in enumerate(trials.tolist()):
-        groups[test, claims[claim][0]].append(trial)
-    scores = np.full(keys.shape, np.nan, np.float32)
-    for row, refs in zip(scores, tests, strict=True):
-        heard = read_items(folder, refs)
-        for (test, gender), members in groups.items():
-            if (arrays := heard[test]) is not None:
-                row[members] = loaded[gender].score(
-                    arrays, [models[at] for at in trials[members, 1]]
-                )
-    write_scores(folder, batch, keys, scores)
+    """`tests` are by condition; `trials` (n, 2) index a test and a claim; `keys` name scores."""
+    method, models = site.system(system), load_claims(site.store, claims)
+    loaded = {gender: load_scorer(site.store, method, each) for gender, each in scorers.items()}
+    scores = [
+        score_trials(loaded, models, genders, [arrays for (arrays,) in _copies(site, each)], trials)
+        for each in tests
+    ]
+    write_scores(site.store, batch, keys, np.array(scores, np.float32))
 
 
-def _read_speech(folder: RunFolder, speech: Sequence[Speech]) -> list[list[Utterance]]:
-    items = iter(read_items(folder, [ref for each in speech for ref in each.copies]))
-    return [panel.usable_copies(name, [next(items) for _ in copies]) for name, copies in speech]
+def _describer(
+    site: Site, step: StepOf
+) -> Callable[[Recording, Callable[[], Floats]], Arrays | None]:
+    system, state = site.system(step.system), load_state(site.store, step.state)
+    chain = system.steps()[: step.at + 1]
+
+    def describe(recording: Recording, heard: Callable[[], Floats]) -> Arrays | None:
+        if not system.hears_audio:
+            return steps.transformed(
+                chain, {"id": np.frombuffer(recording.id.encode(), "u1")}, state
+            )
+        # Each system gets its own samples, so that one which edits them harms no other.
+        return steps.transformed(chain, {"samples": heard().copy()}, state)
+
+    return describe
 
 
-def _some(background: list) -> list:
-    if not background:
-        raise InputError("the background recordings hold no usable speech; replace them")
-    return background
+def _copies(site: Site, speech: Speech) -> Iterator[Copies]:
+    stored = [read_items(site.store, each) for each in speech.sources if isinstance(each, Refs)]
+    if stored:
+        yield from zip(*stored, strict=True)
+        return
+    hearings = [each for each in speech.sources if isinstance(each, Hearing)]
+    describe = _describer(site, hearings[0].step)
+    table = read_rows(site.store, site.utterances, speech.rows)
+    for clip in clips_of(table):
+        recording = Recording(clip, site.sample_rate, site.upsample)
+        yield [describe(recording, partial(site.chain(each.chain), recording)) for each in hearings]
+    require_unchanged(table)
+
+
+def _utterances(site: Site, speech: Speech) -> list[Utterance]:
+    table = read_rows(site.store, site.utterances, speech.rows)
+    recordings = zip(speakers_of(table), _copies(site, speech), strict=True)
+    return [each for speaker, copies in recordings for each in steps.usable_copies(speaker, copies)]

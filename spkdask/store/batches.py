@@ -1,43 +1,29 @@
 """Batches: the items that one task made, as one Zarr group.
 
 An item is named arrays, or None where there was no usable speech. Each name's arrays are joined
-along their first axis. The group's own metadata is written last, so it marks the batch as whole;
-it lists the items and their rows.
+along their first axis into one uncompressed chunk, so that an item can be read alone, by its range
+of bytes. The group's metadata is written last and marks the batch as whole.
 """
 
 import json
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from threading import Lock
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import zarr
-from zarr.codecs import Crc32cCodec
+from cachetools import LRUCache, cached
+from xxhash import xxh3_64_intdigest
 
 from spkdask.arrays import Array, Arrays
 from spkdask.errors import RunError
 from spkdask.hashing import digest
-from spkdask.store.folder import RunFolder
+from spkdask.store.folder import Store
+from spkdask.store.packing import packed, unpacked
 
-CHUNK_BYTES = 2 << 20
-
-ENCODING: dict[str, Any] = {
-    # Compression would save under a tenth, at three times the cost. The checksum is nearly free.
-    "compressors": [Crc32cCodec()],
-    "chunk_key_encoding": {"name": "default", "separator": "."},
-}
-
-# What Zarr raises for a lost file, a failed checksum, or metadata that makes no sense.
-SIGNS_OF_DAMAGE = (FileNotFoundError, ArithmeticError, LookupError, TypeError, ValueError)
-
-
-class Ref(NamedTuple):
-    """Where an item is."""
-
-    batch: str
-    position: int
+ITEMS_REMEMBERED = 1_000_000
 
 
 class DamagedBatchError(RunError):
@@ -54,156 +40,236 @@ class DamagedBatchError(RunError):
         )
 
 
-def shelf_name(stage: str, *recipe: object) -> str:
-    """The place of every item that `stage` makes by one recipe: options, version and inputs."""
-    return f"store/{stage}/{digest(*recipe)}"
+@dataclass(eq=False)
+class Refs:
+    """Where some items are."""
+
+    batches: Sequence[str] = ()
+    batch_of: Any = ()
+    """For each item, an index into `batches`."""
+    positions: Any = ()
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, chosen: Any) -> Self:
+        used, batch_of = np.unique(np.asarray(self.batch_of, int)[chosen], return_inverse=True)
+        return type(self)(
+            [self.batches[at] for at in used],
+            batch_of.astype(np.min_scalar_type(len(used))),
+            np.asarray(self.positions, np.uint32)[chosen],
+        )
+
+    @classmethod
+    def whole(cls, *batches: str) -> Self:
+        """The first item of each batch."""
+        return cls(batches, range(len(batches)), [0] * len(batches))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        offsets = np.cumsum([0, *(len(part.batches) for part in parts)])
+        batch_of = [np.add(part.batch_of, at) for part, at in zip(parts, offsets, strict=False)]
+        return cls(
+            [batch for part in parts for batch in part.batches],
+            np.concatenate([[], *batch_of]).astype(int),
+            np.concatenate([[], *(part.positions for part in parts)]).astype(int),
+        )
+
+    def by_batch(self) -> Iterator[tuple[str, Array, Array]]:
+        """Each batch, with its items' places in this list and their positions in the batch."""
+        order = np.lexsort([self.positions, self.batch_of])
+        edges = np.searchsorted(np.asarray(self.batch_of)[order], range(len(self.batches) + 1))
+        for batch, (first, last) in zip(self.batches, pairwise(edges), strict=True):
+            yield batch, order[first:last], np.asarray(self.positions, int)[order[first:last]]
 
 
-def batch_name(shelf: str, keys: Iterable[str]) -> str:
-    return f"{shelf}/{digest(*keys)}"
+class Layout(NamedTuple):
+    """One of a batch's arrays."""
+
+    dtype: str
+    row_shape: list[int]
+    starts: Array
+    """Each item's first row, and then the number of rows."""
+    checksums: Array | None
+    """None in format 1."""
+    chunks: int
 
 
-def write_batch(folder: RunFolder, batch: str, items: Mapping[str, Arrays | None]) -> None:
-    usable = [arrays for arrays in items.values() if arrays is not None]
+class Contents(NamedTuple):
+    keys: Array
+    usable: Array
+    arrays: dict[str, Layout]
+
+
+def batch_name(shelf: str, keys: Array) -> str:
+    return f"{shelf}/{digest(keys.tobytes().hex())}"
+
+
+def write_batch(store: Store, batch: str, keys: Any, items: Sequence[Arrays | None]) -> None:
+    """`keys` are 64-bit, one for each item."""
+    usable = np.array([arrays is not None for arrays in items])
+    present = packed([arrays for arrays in items if arrays is not None])
     described = {}
-    for name in usable[0] if usable else ():
-        joined = np.concatenate([arrays[name] for arrays in usable])
+    for name in present[0] if present else ():
+        parts = [arrays[name] for arrays in present]
+        if len({part.shape[1:] for part in parts}) > 1 or parts[0].dtype.kind not in "biufc":
+            raise ValueError(f"{name}: must be numeric, and vary in its first axis only")
+        rows, sums = np.zeros((2, len(items)), int)
+        rows[usable], sums[usable] = list(map(len, parts)), list(map(_checksum, parts))
         described[name] = {
-            "rows": [0 if arrays is None else len(arrays[name]) for arrays in items.values()],
-            "chunks": _write_array(folder, f"{batch}/{name}", joined),
-            "dtype": joined.dtype.name,
-            "row_shape": joined.shape[1:],
+            "chunks": _write_array(store, f"{batch}/{name}", parts),
+            "dtype": parts[0].dtype.name,
+            "row_shape": parts[0].shape[1:],
+            "rows": rows.tolist(),
+            "checksums": sums.tolist(),
         }
     mark = {
-        "items": list(items),
-        "unusable": [at for at, arrays in enumerate(items.values()) if arrays is None],
+        "keys": np.asarray(keys, np.uint64).tobytes().hex(),
+        "unusable": np.flatnonzero(~usable).tolist(),
         "arrays": described,
     }
     group = {"zarr_format": 3, "node_type": "group", "attributes": mark | {"digest": digest(mark)}}
-    folder.write_bytes(f"{batch}/zarr.json", json.dumps(group).encode())
+    store.write_bytes(f"{batch}/zarr.json", json.dumps(group).encode())
 
 
-def describe_batch(folder: RunFolder, batch: str) -> dict[str, dict[str, Any]]:
-    """For each array in a batch: its `dtype`, its `row_shape` and each item's number of `rows`."""
-    return _read_mark(folder, batch)["arrays"]
-
-
-def list_shelf(folder: RunFolder, shelf: str) -> dict[str, Ref]:
-    """Where each item on a shelf is. Batches that are unfinished or lack a file are left out."""
-    present = set(folder.find(shelf))
-    marks = sorted(name for name in present if name.count("/") == 4 and name.endswith("zarr.json"))
-    paths = [folder.path(name) for name in marks]
-    contents = folder.files.cat_ranges(paths, None, None) if paths else []
-    index = {}
-    for name, content in zip(marks, contents, strict=True):
-        batch = name.removesuffix("/zarr.json")
+def read_items(store: Store, refs: Refs, *, skip: Collection[str] = ()) -> list[Arrays | None]:
+    """The items at `refs`, without the arrays named in `skip`. No other bytes are read."""
+    items: list[Arrays | None] = [None] * len(refs)
+    for batch, places, positions in refs.by_batch():
         try:
-            mark = _checked_mark(json.loads(content))
-        except (TypeError, ValueError):
-            continue
-        if mark and present.issuperset(_files_of(batch, mark)):
-            index.update({key: Ref(batch, at) for at, key in enumerate(mark["items"])})
-    return index
+            found = _read(store, batch, positions, skip)
+        except DamagedBatchError:  # it may have been written again since its mark was remembered
+            contents.cache.pop((store, batch), None)
+            found = _read(store, batch, positions, skip)
+        for place, arrays in zip(places.tolist(), found, strict=True):
+            items[place] = arrays
+    return items
 
 
-def read_batch(
-    folder: RunFolder,
-    batch: str,
-    positions: Collection[int] | None = None,
-    *,
-    skip: Collection[str] = (),
-) -> dict[int, Arrays | None]:
-    """The items at `positions` (default: all), without the arrays named in `skip`."""
-    mark = _read_mark(folder, batch)
-    wanted = sorted(range(len(mark["items"])) if positions is None else positions)
-    usable = sorted(set(wanted).difference(mark["unusable"]))
-    items: dict[int, Arrays] = {position: {} for position in usable}
-    for name, described in mark["arrays"].items():
-        if name in skip or not usable:
-            continue
-        starts = np.concatenate([[0], np.cumsum(described["rows"])]).tolist()
-        with _noticing_damage(batch):
-            array = zarr.open_array(folder.zarr_store(f"{batch}/{name}"), zarr_format=3, mode="r")
-            if array.shape != (starts[-1], *described["row_shape"]):
-                raise ValueError(f"{name} has the wrong shape")
-            for run in _runs(usable, starts, gap=array.chunks[0]):
-                first = starts[run[0]]
-                rows = np.asarray(array[first : starts[run[-1] + 1]])
-                for at in run:
-                    part = rows[starts[at] - first : starts[at + 1] - first]
-                    # A view of one item among skipped ones would keep them all in memory.
-                    items[at][name] = part if run[-1] - run[0] < len(run) else part.copy()
-    return {position: items.get(position) for position in wanted}
+def read_batch(store: Store, batch: str) -> list[Arrays | None]:
+    positions = np.arange(len(contents(store, batch).keys))
+    return read_items(store, Refs([batch], 0 * positions, positions))
 
 
-def read_items(
-    folder: RunFolder, refs: Sequence[Ref], *, skip: Collection[str] = ()
-) -> list[Arrays | None]:
-    """The items at `refs`, in that order, opening each batch once."""
-    positions = defaultdict(set)
-    for batch, position in refs:
-        positions[batch].add(position)
-    read = {batch: read_batch(folder, batch, positions[batch], skip=skip) for batch in positions}
-    return [read[batch][position] for batch, position in refs]
+@cached(
+    LRUCache(ITEMS_REMEMBERED, getsizeof=lambda found: 100 + len(found.keys)),
+    key=lambda store, batch: (store, batch),
+    lock=Lock(),
+)
+def contents(store: Store, batch: str) -> Contents:
+    if (found := parse_mark(store.read_json(f"{batch}/zarr.json"))) is None:
+        raise DamagedBatchError(batch, "its list of items is missing or changed")
+    return found
 
 
-def discard_batch(folder: RunFolder, batch: str) -> None:
-    folder.remove(f"{batch}/zarr.json")  # first, so that no one takes the rest for whole
-    folder.remove(batch)
-
-
-def _write_array(folder: RunFolder, name: str, values: Array) -> int:
-    """Write equal chunks of whole rows, and return their number."""
-    rows = max(1, math.ceil(len(values) / max(1, math.ceil(values.nbytes / CHUNK_BYTES))))
-    array = zarr.create_array(
-        folder.zarr_store(name, read_only=False),
-        shape=values.shape,
-        dtype=values.dtype,
-        chunks=(rows, *(max(1, size) for size in values.shape[1:])),
-        overwrite=True,
-        config={"write_empty_chunks": True},
-        **ENCODING,
-    )
-    if not values.size:
-        return 0
-    array[...] = values
-    return array.nchunks
-
-
-def _read_mark(folder: RunFolder, batch: str) -> dict[str, Any]:
-    if mark := _checked_mark(folder.read_json(f"{batch}/zarr.json")):
-        return mark
-    raise DamagedBatchError(batch, "its list of items is missing or changed")
-
-
-def _checked_mark(group: Any) -> dict[str, Any] | None:
+def parse_mark(group: Any) -> Contents | None:
     try:
         mark = dict(group["attributes"])
-        return mark if mark.pop("digest") == digest(mark) else None
+        if mark.pop("digest") != digest(mark):
+            return None
     except (KeyError, TypeError, ValueError):
         return None
+    if "keys" in mark:
+        keys = np.frombuffer(bytes.fromhex(mark["keys"]), np.uint64)
+    else:
+        from spkdask.store.format1 import item_keys
+
+        keys = item_keys(mark["items"])
+    arrays = {
+        name: Layout(
+            each["dtype"],
+            each["row_shape"],
+            np.cumsum([0, *each["rows"]]),
+            np.array(each["checksums"], np.uint32) if "checksums" in each else None,
+            each["chunks"],
+        )
+        for name, each in mark["arrays"].items()
+    }
+    return Contents(keys, ~np.isin(range(len(keys)), mark["unusable"]), arrays)
 
 
-def _files_of(batch: str, mark: dict[str, Any]) -> Iterator[str]:
-    for name, described in mark["arrays"].items():
+def files_of(batch: str, found: Contents) -> Iterator[str]:
+    for name, layout in found.arrays.items():
         yield f"{batch}/{name}/zarr.json"
-        other_axes = ".0" * len(described["row_shape"])
-        yield from (f"{batch}/{name}/c.{at}{other_axes}" for at in range(described["chunks"]))
+        yield from (_chunk(f"{batch}/{name}", layout.row_shape, at) for at in range(layout.chunks))
 
 
-def _runs(positions: list[int], starts: list[int], *, gap: int) -> list[list[int]]:
-    """Group sorted positions that lie within `gap` rows of each other, to read each chunk once."""
-    runs = [[positions[0]]]
-    for position in positions[1:]:
-        if starts[position] - starts[runs[-1][-1] + 1] > gap:
-            runs.append([])
-        runs[-1].append(position)
-    return runs
+def is_whole(store: Store, batch: str) -> bool:
+    found = parse_mark(store.read_json(f"{batch}/zarr.json"))
+    return found is not None and store.find(batch).keys() >= set(files_of(batch, found))
 
 
-@contextmanager
-def _noticing_damage(batch: str) -> Iterator[None]:
-    try:
-        yield
-    except SIGNS_OF_DAMAGE as error:
-        raise DamagedBatchError(batch, str(error)[:120]) from error
+def discard_batch(store: Store, batch: str) -> None:
+    store.remove(f"{batch}/zarr.json")  # first, so that no one takes the rest for whole
+    store.remove(batch)
+
+
+def _checksum(array: Array) -> int:
+    return xxh3_64_intdigest(array.data) & 0xFFFFFFFF
+
+
+def _chunk(array: str, row_shape: Sequence[int], number: int = 0) -> str:
+    return f"{array}/c.{number}" + ".0" * len(row_shape)
+
+
+def _write_array(store: Store, name: str, parts: list[Array]) -> int:
+    """Returns the number of chunks. Zarr's own writer costs milliseconds an array."""
+    shape = [sum(map(len, parts)), *parts[0].shape[1:]]
+    if math.prod(shape):
+        store.write_bytes(_chunk(name, shape[1:]), *parts)
+    metadata = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": shape,
+        "data_type": parts[0].dtype.name,
+        "fill_value": {"b": False, "c": [0, 0]}.get(parts[0].dtype.kind, 0),
+        "chunk_grid": {
+            "name": "regular",
+            "configuration": {"chunk_shape": [size or 1 for size in shape]},
+        },
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
+    }
+    store.write_bytes(f"{name}/zarr.json", json.dumps(metadata).encode())
+    return min(math.prod(shape), 1)
+
+
+def _read(store: Store, batch: str, positions: Array, skip: Collection[str]) -> list[Arrays | None]:
+    found = contents(store, batch)
+    wanted = np.unique(positions[found.usable[positions]])
+    items: dict[int, Arrays] = {position: {} for position in wanted.tolist()}
+    for name, layout in found.arrays.items():
+        if items and name.partition("@")[0] not in skip:
+            try:
+                parts = _read_rows(store, f"{batch}/{name}", layout, wanted)
+            except (FileNotFoundError, ValueError) as error:
+                raise DamagedBatchError(batch, str(error)[:120]) from error
+            for arrays, part in zip(items.values(), parts, strict=True):
+                arrays[name] = part
+    items = {position: unpacked(arrays) for position, arrays in items.items()}
+    return [items.get(position) for position in positions.tolist()]
+
+
+def _read_rows(store: Store, name: str, layout: Layout, positions: Array) -> list[Array]:
+    """Neighbours are fetched together. Each gets its own copy, which keeps no other in memory."""
+    if layout.checksums is None:
+        from spkdask.store.format1 import read_rows
+
+        return read_rows(store, name, layout, positions)
+    shape, row_bytes = (
+        layout.row_shape,
+        math.prod(layout.row_shape) * np.dtype(layout.dtype).itemsize,
+    )
+    firsts, lasts = (layout.starts[positions + end].tolist() for end in (0, 1))
+    runs = list(pairwise([0, *np.flatnonzero(np.diff(positions) > 1) + 1, len(positions)]))
+    ranges = [(firsts[begin] * row_bytes, lasts[end - 1] * row_bytes) for begin, end in runs]
+    wanted = [(start, end) for start, end in ranges if start < end]
+    fetched = iter(store.read_ranges(_chunk(name, shape), wanted) if wanted else ())
+    parts = []
+    for (begin, end), (start, stop) in zip(runs, ranges, strict=True):
+        rows = np.frombuffer(next(fetched) if start < stop else b"", layout.dtype)
+        rows = rows.reshape(lasts[end - 1] - (offset := firsts[begin]), *shape)
+        parts += [rows[firsts[at] - offset : lasts[at] - offset].copy() for at in range(begin, end)]
+    if list(map(_checksum, parts)) != layout.checksums[positions].tolist():
+        raise ValueError(f"{name.rpartition('/')[2]} has changed")
+    return parts

@@ -1,85 +1,119 @@
 """Where everything behind a set of results is, so that a run opens without its job or audio."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
-from spkdask.conditions import CLEAN, Clean, Clip, Noise, Noisy
+from spkdask.effects import Chain
 from spkdask.errors import RunError
-from spkdask.store.batches import Ref
+from spkdask.store.batches import Refs
 from spkdask.store.folder import RunFolder
 
 CATALOGS = "store/catalog"
 
-
-class Entry(NamedTuple):
-    """A speaker's stored model, or one of their recordings."""
-
-    speaker: str
-    ref: Ref
-    spread: Ref | None = None
-    """A claimed model's impostor spread, under the norms that use one."""
-
-    def refs(self) -> list[Ref]:
-        return [self.ref, self.spread] if self.spread else [self.ref]
+SavedRefs = Annotated[
+    Refs,
+    PlainValidator(lambda value: value if isinstance(value, Refs) else Refs(*value)),
+    PlainSerializer(lambda refs: [np.asarray(column).tolist() for column in vars(refs).values()]),
+]
 
 
-class PanelEntries(NamedTuple):
-    """The stored parts of a `Panel`."""
+class Members(NamedTuple):
+    """Some speakers' stored models, or their recordings."""
 
-    state: Sequence[Ref] = ()
-    cohort: Sequence[Entry] = ()
-    rivals: Sequence[Entry] = ()
-    impostors: Sequence[Entry] = ()
+    speakers: list[str]
+    refs: SavedRefs
+    spreads: SavedRefs = Refs()
+    """Of claimed models, under the norms that use them."""
 
-    def refs(self) -> list[Ref]:
-        return [*self.state, *(e.ref for e in (*self.cohort, *self.rivals, *self.impostors))]
+    def take(self, chosen: Any) -> "Members":
+        spreads = self.spreads[chosen] if self.spreads else self.spreads
+        return Members([self.speakers[at] for at in chosen], self.refs[chosen], spreads)
 
 
-class SystemEntries(BaseModel):
-    shelves: list[str]
-    """The shelves of features or codes: clean, then each noise at each SNR."""
-    panels: dict[str, PanelEntries]
+NOBODY = Members([], Refs())
+
+
+class StoredScorer(NamedTuple):
+    """The parts of a `Scorer`."""
+
+    state: SavedRefs
+    cohort: Members = NOBODY
+    rivals: Members = NOBODY
+    impostors: Members = NOBODY
+
+
+class StoredSystem(BaseModel):
+    """One system, or one part of a fusion, for one seed and one way of enrolling."""
+
+    state: SavedRefs
+    """Of the steps that describe a recording."""
+    shelves: dict[str, list[str]]
+    """For each chain of effects, by its key: the shelf of each step whose output is stored."""
+    scorers: dict[str, StoredScorer]
     """By the claim's gender."""
-    models: dict[str, Entry]
-    """By the name that trials use."""
+    claims: Members
+    """In the order of the catalog's `models`."""
+
+
+class StoredChain(BaseModel):
+    """Its effects stay as tables, since a user's own may not be registered where the run opens."""
+
+    uses_id: bool
+    effects: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, chain: Chain) -> "StoredChain":
+        return cls(uses_id=chain.uses_id, effects=chain.to_json())
+
+
+class Cell(BaseModel):
+    """A condition at one seed and pair of lengths, with the keys of its two chains."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings", frozen=True)
+
+    seed: int
+    test_seconds: float
+    enrol_seconds: float
+    channel: str
+    noise: str
+    snr: float
+    test: str
+    enrol: str
 
 
 class Catalog(BaseModel):
-    systems: dict[str, SystemEntries]
-    noisy: list[Noisy]
-    training_babble: Noise
-    clips: dict[str, list[Clip]]
-    """By role."""
+    store: str | None = None
+    """If it is not the run's own."""
+    utterances: str = ""
+    """The batch that holds their table."""
+    upsample: bool = False
+    models: list[str]
+    cells: list[Cell]
+    chains: dict[str, StoredChain]
+    copies: dict[int, list[str]] = {}
+    """For each seed, the chains that made training copies."""
+    stored: list[StoredSystem]
+    systems: dict[str, dict[str, list[int | None]]]
+    """By label, part and cell: an index into `stored`. Only a fusion's parts have names."""
+    versions: dict[str, int]
     batches: list[str]
-
-    @cached_property
-    def tests(self) -> dict[str, Clip]:
-        """By id."""
-        return {clip.id: clip for clip in self.clips["test"]}
-
-    @property
-    def conditions(self) -> list[Clean | Noisy]:
-        """In the order of each system's `shelves`."""
-        return [CLEAN, *self.noisy]
 
 
 def write_catalog(folder: RunFolder, key: str, catalog: Catalog) -> None:
-    folder.write_record(catalog_name(key), catalog.model_dump(mode="json"))
+    folder.write_record(catalog_name(key), catalog.model_dump_json())
 
 
 def read_catalog(folder: RunFolder, key: str) -> Catalog:
     if (record := folder.read_record(catalog_name(key))) is None:
         raise RunError(f"{folder.url}: its catalog is lost; run the job again")
-    return Catalog.model_validate(record)
+    if isinstance(record, str):
+        return Catalog.model_validate_json(record)
+    from spkdask.store.format1 import migrated_catalog
+
+    return migrated_catalog(folder, record)
 
 
 def catalog_name(key: str) -> str:
     return f"{CATALOGS}/{key}.json"
-
-
-def catalogued_batches(folder: RunFolder, key: str) -> list[str]:
-    """Empty if there is no sound catalog under `key`."""
-    return (folder.read_record(catalog_name(key)) or {}).get("batches", [])

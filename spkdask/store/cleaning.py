@@ -1,17 +1,21 @@
-"""Remove what no longer serves the results or the latest job, and whatever is damaged."""
+"""Remove from a store what no run on it needs, and whatever is damaged."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from spkdask.store.batches import DamagedBatchError, discard_batch, read_batch
+from spkdask.corpus.paths import Location
+from spkdask.errors import RunError
+from spkdask.hashing import digest
+from spkdask.store.batches import DamagedBatchError, contents, discard_batch, read_batch
 from spkdask.store.catalog import CATALOGS, catalog_name, read_catalog
-from spkdask.store.folder import RunFolder
+from spkdask.store.folder import RunFolder, Store
 from spkdask.store.lease import Lease
 from spkdask.store.results import whole_results
 
-PLANNED = "store/planned.json"
-STAGES = ("features", "codes", "dictionary", "background", "models", "spreads", "scores")
+NEEDS = "runs"
+STORE_IN_USE = "store/store.json"
+DRAFTS = "results.draft/"
 
 
 class Cleaned(NamedTuple):
@@ -20,47 +24,70 @@ class Cleaned(NamedTuple):
     bytes_freed: int
 
 
-def record_planned(folder: RunFolder, batches: Iterable[str]) -> None:
-    """Note what the latest job needs, so that cleaning spares the work of an unfinished run."""
-    folder.write_record(PLANNED, sorted(batches))
+def record_needs(folder: RunFolder, store: Store, purpose: str, batches: Iterable[str]) -> None:
+    """Note in the store what a run's "plan" or its "results" need, so that cleaning spares it."""
+    name = f"{NEEDS}/{_name_of(folder, store)}-{purpose}.json"
+    store.write_record(name, {"run": folder.url, "batches": sorted(batches)})
+    folder.write_record(STORE_IN_USE, None if store == folder.own_store else store.url)
 
 
-def clean(folder: RunFolder) -> Cleaned:
+def clean(folder: RunFolder, forget: Sequence[Location] = ()) -> Cleaned:
+    """The needs of the runs that were in the folders `forget` no longer count."""
     with Lease(folder, uuid.uuid4().hex):
-        before = _bytes_used(folder)
-        needed = set(folder.read_record(PLANNED) or ())
+        own = folder.own_store
+        shared = folder.read_record(STORE_IN_USE)
+        needed: dict[Store, set[str]] = {Store(shared or own.url): set(), own: set()}
         if (results := whole_results(folder)) is not None:
-            needed.update(read_catalog(folder, results.attrs["key"]).batches)
+            catalog = read_catalog(folder, results.attrs["key"])
+            needed.setdefault(Store(catalog.store or own.url), set()).update(catalog.batches)
             for name in set(folder.find(CATALOGS)) - {catalog_name(results.attrs["key"])}:
                 folder.remove(name)
-        files = [name for stage in STAGES for name in folder.find(f"store/{stage}")]
-        batches = {"/".join(name.split("/")[:4]) for name in files if name.count("/") >= 4}
-        needed = needed or batches  # if nothing says what is needed, anything may be
-        damaged = {batch for batch in batches & needed if _is_damaged(folder, batch)}
-        for batch in (batches - needed) | damaged:
-            discard_batch(folder, batch)
-        for shelf in _shelves(batches) - _shelves(batches & needed):
-            folder.remove(shelf)
-        for name in files:
-            if name.endswith(".partial"):
-                folder.remove(name)
-        freed = before - _bytes_used(folder)
-    return Cleaned(len(batches - needed), len(damaged), max(freed, 0))
+        forgotten = {RunFolder.at(location).url for location in forget}
+        counts = [_clean(store, batches, forgotten) for store, batches in needed.items()]
+    return Cleaned(*map(sum, zip(*counts, strict=True)))
 
 
-def _bytes_used(folder: RunFolder) -> int:
-    """From one listing: `du` asks again for each file, and fails if a lease's draft has gone."""
-    listing = folder.files.find(folder.path("store"), detail=True)
-    return sum(entry["size"] for entry in listing.values())
+def _clean(store: Store, needed: set[str], forgotten: set[str]) -> Cleaned:
+    # Files first: a run that starts meanwhile records its needs before it writes a batch.
+    files = store.find("")
+    for name in store.find(NEEDS):
+        if name.endswith(".json") and not (record := store.read_record(name)):
+            raise RunError(
+                f"{store.url}/{name}: is damaged, so what its run needs is not known; run that "
+                "job again, or delete this file if the run is gone. Nothing was removed"
+            )
+        if name.endswith(".json") and record["run"] in forgotten:
+            store.remove(name)
+        elif name.endswith(".json"):
+            needed.update(record["batches"])
+    parts = (name.split("/") for name in files if not name.startswith(DRAFTS))
+    batches = {"/".join(each[:3]) for each in parts if len(each) > 3}
+    needed = needed or batches  # if nothing says what is needed, anything may be
+    # A batch without its mark may be one that another run is writing.
+    marked = (batch for batch in batches & needed if f"{batch}/zarr.json" in files)
+    damaged = {batch for batch in marked if _is_damaged(store, batch)}
+    for batch in (batches - needed) | damaged:
+        discard_batch(store, batch)
+    for shelf in _shelves(batches) - _shelves(needed):
+        store.remove(shelf)
+    left = store.find("")
+    freed = sum(size for name, size in files.items() if name not in left)
+    return Cleaned(len(batches - needed), len(damaged), freed)
+
+
+def _name_of(folder: RunFolder, store: Store) -> str:
+    """Copies of a folder share its identity, and may go on to need other things."""
+    return "own" if store == folder.own_store else digest(folder.url, folder.own_store.identity())
 
 
 def _shelves(batches: set[str]) -> set[str]:
     return {batch.rpartition("/")[0] for batch in batches}
 
 
-def _is_damaged(folder: RunFolder, batch: str) -> bool:
+def _is_damaged(store: Store, batch: str) -> bool:
+    contents.cache.pop((store, batch), None)
     try:
-        read_batch(folder, batch)
+        read_batch(store, batch)
     except DamagedBatchError:
         return True
     return False

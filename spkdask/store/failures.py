@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from spkdask.errors import InputError, RunError
-from spkdask.store.folder import DISK_FULL
+from spkdask.store.files import DISK_FULL
 
 
 @contextmanager
@@ -23,7 +23,9 @@ def explaining_storage() -> Iterator[None]:
             raise InputError(f"{error}; give --out a folder that can be written to") from error
         if isinstance(error, InputError | RunError) or not _is_from_s3(error):
             raise
-        if isinstance(error, PermissionError) or "credentials" in str(error):
+        from botocore.exceptions import NoCredentialsError, PartialCredentialsError
+
+        if isinstance(error, PermissionError | NoCredentialsError | PartialCredentialsError):
             raise InputError(f"S3: {error}; check your credentials and what they allow") from error
         raise RunError(f"S3: {error}; check the endpoint, and run the job again") from error
 

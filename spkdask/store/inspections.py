@@ -1,25 +1,68 @@
-"""What is known of each audio file, kept for as long as its size and time stay the same."""
+"""What is known of each audio file, kept for as long as the file shows no sign of a change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import numpy as np
+import pandas as pd
+
+from spkdask.arrays import Array
 from spkdask.corpus import AudioFile, file_stamps
-from spkdask.store.folder import RunFolder
+from spkdask.hashing import joined_keys, text_keys
+from spkdask.store.batches import DamagedBatchError, batch_name
+from spkdask.store.folder import Store
+from spkdask.store.shelves import Shelf
+from spkdask.store.tables import read_table, write_table
 
-INSPECTIONS = "store/audio.json"
-
-Inspect = Callable[[list[str]], list[AudioFile]]
+FILES_PER_LOT = 1000
 
 
-class RememberedInspections:
-    def __init__(self, folder: RunFolder, inspect: Inspect) -> None:
-        self._folder, self._inspect = folder, inspect
-        self._known: dict[str, list] = folder.read_record(INSPECTIONS) or {}
+class Inspections:
+    """`key` stands for the code that inspects. Each lot is saved alone, so checking can resume."""
 
-    def __call__(self, paths: list[str]) -> list[AudioFile]:
-        stamps = dict(zip(paths, file_stamps(paths), strict=True))
-        unseen = [p for p in paths if not stamps[p] or self._known.get(p, [None])[0] != stamps[p]]
-        fresh = dict(zip(unseen, self._inspect(unseen), strict=True)) if unseen else {}
-        if sound := {p: [stamps[p], *file] for p, file in fresh.items() if not file.problem}:
-            self._known |= sound
-            self._folder.write_record(INSPECTIONS, self._known)
-        return [fresh.get(path) or AudioFile(*self._known[path][1:]) for path in paths]
+    def __init__(self, store: Store, key: str) -> None:
+        self._store, self._shelf = store, f"audio/{key}"
+        self.batches: set[str] = set()
+        """Those that the job uses."""
+
+    def describe(
+        self, paths: Sequence[str], inspect: Callable[[list[tuple]], list[pd.DataFrame]]
+    ) -> pd.DataFrame:
+        """A row of `AudioFile` for each path. `inspect` gets lots of (paths, keys, batch)."""
+        keys = np.concatenate(
+            [_keys(paths[at : at + 50_000]) for at in range(0, len(paths) + 1, 50_000)]
+        )
+        wanted, found = pd.Index(np.unique(keys[keys != 0])), []
+        for batch in Shelf(self._store, self._shelf).batches:
+            try:
+                known = read_table(self._store, batch)
+            except DamagedBatchError:
+                continue
+            if (useful := wanted.get_indexer(known["key"]) >= 0).any():
+                found.append(known[useful])
+                self.batches.add(batch)
+        blank = pd.DataFrame([AudioFile()]).assign(key=np.uint64(0))[:0]
+        known = pd.concat([blank, *found], ignore_index=True).drop_duplicates("key")
+        places = pd.Index(known["key"]).get_indexer(keys)
+        unseen = np.flatnonzero(places < 0)
+        lots = [
+            ([paths[at] for at in lot], keys[lot], batch_name(self._shelf, keys[lot]))
+            for lot in (
+                unseen[at : at + FILES_PER_LOT] for at in range(0, len(unseen), FILES_PER_LOT)
+            )
+        ]
+        self.batches.update(batch for _, _, batch in lots)
+        places[unseen] = len(known) + np.arange(len(unseen))
+        described = pd.concat([known.drop(columns="key"), *inspect(lots)], ignore_index=True)
+        return described.take(places).reset_index(drop=True)
+
+
+def remember(store: Store, batch: str, keys: Array, files: pd.DataFrame) -> None:
+    if (sound := (files["problem"] == "") & (keys != 0)).any():
+        write_table(store, batch, files.assign(key=keys)[sound])
+
+
+def _keys(paths: Sequence[str]) -> Array:
+    """0 for a file of which nothing can show whether it has changed."""
+    stamps = file_stamps(paths)
+    keys = joined_keys(text_keys(paths), text_keys([stamp or "" for stamp in stamps]))
+    return keys * np.array(list(map(bool, stamps)), np.uint64)

@@ -16,11 +16,15 @@ from typing import Any, Self
 import psutil
 
 from spkdask.errors import InputError, RunError
-from spkdask.store.folder import DISK_FULL, RunFolder
+from spkdask.store.files import DISK_FULL
+from spkdask.store.folder import RunFolder
 
 LEASES = "store/lease"
 BEAT_SECONDS = 1.0
 LAPSE_SECONDS = 30.0
+
+Holding = tuple[int, dict[str, Any]]
+"""A lease's number, and what its holder last wrote."""
 
 
 class LeaseLostError(RunError):
@@ -73,13 +77,10 @@ class Lease:
         return self._lost
 
     def _wait_for_lapse(self, number: int, holder: dict[str, Any]) -> None:
-        deadline = time.monotonic() + max(_seconds_left(holder), 3 * BEAT_SECONDS)
-        while time.monotonic() < deadline:
-            time.sleep(BEAT_SECONDS / 4)
-            if (latest := _latest(self._folder)) != (number, holder):
-                if latest[1].get("released") and latest[0] == number:
-                    return
-                raise self._in_use(latest[1])
+        seconds = max(_seconds_left(holder), 3 * BEAT_SECONDS)
+        latest = _watch(self._folder, (number, holder), seconds)
+        if latest and not (latest[1].get("released") and latest[0] == number):
+            raise self._in_use(latest[1])
 
     def _beat(self) -> None:
         while not self._ended.wait(BEAT_SECONDS) and not self.is_lost():
@@ -102,13 +103,33 @@ class Lease:
 def is_held(folder: RunFolder) -> bool:
     """Whether a driver seems to be alive in the folder."""
     number, holder = _latest(folder)
-    return bool(number) and not holder.get("released") and _seconds_left(holder) > 0
+    if not number or holder.get("released") or _has_died_here(holder):
+        return False
+    if abs(time.time() - holder.get("time", 0)) < LAPSE_SECONDS:
+        return True
+    # Its clock may be wrong, or ours, so only watching can tell.
+    latest = _watch(folder, (number, holder), 3 * BEAT_SECONDS)
+    return latest is not None and not latest[1].get("released")
+
+
+def _watch(folder: RunFolder, known: Holding, seconds: float) -> Holding | None:
+    """The lease as soon as it changes, or None if it stays as it is for `seconds`."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        time.sleep(BEAT_SECONDS / 4)
+        if (latest := _latest(folder)) != known:
+            return latest
+    return None
 
 
 def _seconds_left(holder: dict[str, Any]) -> float:
-    if _machine().items() <= holder.items() and not _is_running(holder["pid"]):
+    if _has_died_here(holder):
         return 0
     return min(LAPSE_SECONDS, holder.get("time", 0) + LAPSE_SECONDS - time.time())
+
+
+def _has_died_here(holder: dict[str, Any]) -> bool:
+    return _machine().items() <= holder.items() and not _is_running(holder["pid"])
 
 
 def _machine() -> dict[str, str]:
@@ -129,7 +150,7 @@ def _is_running(pid: int) -> bool:
         return False
 
 
-def _latest(folder: RunFolder) -> tuple[int, dict[str, Any]]:
+def _latest(folder: RunFolder) -> Holding:
     number = max(map(_number_of, folder.find(LEASES)), default=0)
     return number, folder.read_record(_name(number)) or {}
 

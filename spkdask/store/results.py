@@ -3,12 +3,13 @@
 import warnings
 
 import xarray as xr
+from zarr.codecs import Crc32cCodec
 from zarr.errors import ZarrUserWarning
 
 from spkdask.errors import InputError, RunError
 from spkdask.hashing import digest
-from spkdask.store.batches import ENCODING, SIGNS_OF_DAMAGE
 from spkdask.store.folder import RESULTS, RunFolder
+from spkdask.store.zarrs import SIGNS_OF_DAMAGE, zarr_store
 
 DRAFT = "store/results.draft"
 NEXT = "store/results.next.json"
@@ -23,15 +24,15 @@ def write_results(folder: RunFolder, results: xr.Dataset) -> None:
     encoding = {
         name: {
             "chunks": tuple(_chunk_size(variable, dim) for dim in variable.dims),
-            "compressors": ENCODING["compressors"],
-            "chunk_key_encoding": ENCODING["chunk_key_encoding"],
+            "compressors": [Crc32cCodec()],
+            "chunk_key_encoding": {"name": "default", "separator": "."},
         }
         for name, variable in results.variables.items()
     }
-    store = folder.zarr_store(DRAFT, read_only=False)
+    store = zarr_store(folder, DRAFT, read_only=False)
     results.to_zarr(
         store,
-        mode="w",
+        mode="w-",
         zarr_format=3,
         consolidated=False,
         write_empty_chunks=True,
@@ -69,7 +70,7 @@ def _load(folder: RunFolder, name: str) -> xr.Dataset | None:
     if folder.read_json(f"{name}/zarr.json") is None:
         return None
     try:
-        store = folder.zarr_store(name)
+        store = zarr_store(folder, name)
         with (
             warnings.catch_warnings(action="ignore", category=ZarrUserWarning),  # of damage
             xr.open_zarr(store, chunks=None, consolidated=False, zarr_format=3) as stored,

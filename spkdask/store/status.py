@@ -27,6 +27,8 @@ class Status(BaseModel):
     waiting: bool = False
     """Whether the cluster has no worker at present."""
     error: str = ""
+    notes: list[str] = []
+    """What the run has to say: that it replaces another job's results, and what it reused."""
 
     @property
     def is_active(self) -> bool:
@@ -40,7 +42,7 @@ class Status(BaseModel):
         }
         lines = [f"{self.state} ({self.seconds:.0f} s){notes.get(self.state, '')}"]
         lines += [f"  {name}: {s.done} of {s.total} tasks" for name, s in self.stages.items()]
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.notes])
 
 
 def write_status(folder: RunFolder, status: Status) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 from pydantic import Field
 
-from spkdask.arrays import Array, Arrays, Floats
+from spkdask.arrays import Array, Arrays, Floats, halved
 from spkdask.frontend.framing import frame_energies, frame_sizes, framed
 from spkdask.frontend.level import without_offset
 from spkdask.frontend.speech import Detector, speech_frames
@@ -66,7 +66,8 @@ class Atbc(System):
             coder(self._unit_frames(features, slice(first, first + BLOCK_FRAMES)))
             for first in range(0, len(features["speech"]), BLOCK_FRAMES)
         ]
-        return pack_codes(scipy.sparse.vstack(blocks) if len(blocks) > 1 else blocks[0])
+        codes = pack_codes(scipy.sparse.vstack(blocks) if len(blocks) > 1 else blocks[0])
+        return codes | {"code_values": halved(codes["code_values"])}
 
     @property
     def rounds(self) -> int:

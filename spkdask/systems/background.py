@@ -5,13 +5,17 @@ or on any test, and one more speaker displaces at most one other. Rows are the t
 """
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from spkdask.arrays import Array
+from spkdask.corpus.clips import Clip
+from spkdask.corpus.utterances import clips_of, speakers_of
 from spkdask.errors import InputError
 from spkdask.hashing import digest
 from spkdask.systems.base import System
@@ -27,11 +31,38 @@ LONGEST_CHUNK = 8  # times the usual: a speaker with more than this is split
 TALKERS, TALKER_SECONDS = 24, 12
 
 
-class Enrolment(NamedTuple):
-    """The recordings that one model is made from."""
+@dataclass(frozen=True)
+class Enrolments:
+    """The recordings that some models are made from."""
 
-    speaker: str
+    speakers: list[str]
+    counts: Array
+    """How many of `rows` each model has."""
     rows: Array
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, by: str) -> Self:
+        """A model for each run of rows that are equal in the column `by`."""
+        starts = np.flatnonzero(table[by].ne(table[by].shift()))
+        counts = np.diff(starts, append=len(table))
+        return cls(table["speaker"].iloc[starts].tolist(), counts, table.index.to_numpy())
+
+    def __iter__(self) -> Iterator[tuple[str, Array]]:
+        return zip(self.speakers, np.split(self.rows, self._starts[1:]), strict=False)
+
+    def take(self, chosen: Array) -> Self:
+        counts = self.counts[chosen]
+        shifts = np.repeat(self._starts[chosen] - (np.cumsum(counts) - counts), counts)
+        rows = self.rows[shifts + np.arange(len(shifts))]
+        return type(self)([self.speakers[at] for at in chosen], counts, rows)
+
+    def totals(self, by_row: Array) -> Array:
+        """Each model's sum of a value that every row of the table has."""
+        return np.add.reduceat(by_row[self.rows], self._starts)
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.cumsum(self.counts) - self.counts
 
 
 class Background:
@@ -45,8 +76,9 @@ class Background:
             table = table[["speaker", "gender", "session", "seconds"]].assign(
                 number=codes, rank=ranks[codes]
             )
-            table = table.sort_values("number", kind="stable")
+            table = table.iloc[np.argsort(codes, kind="stable")]
         self._table = table
+        self._alike: dict[str, Self] = {}
 
     @property
     def rows(self) -> Array:
@@ -57,13 +89,19 @@ class Background:
         return self._table["number"].nunique()
 
     def of_gender(self, gender: str) -> Self:
-        alike = type(self)(self._table[self._table["gender"] == gender], self._seed)
+        if gender not in self._alike:
+            self._alike[gender] = type(self)(
+                self._table[self._table["gender"] == gender], self._seed
+            )
+        alike = self._alike[gender]
         return alike if gender and alike.speakers >= FEWEST_SPEAKERS else self
 
     def sample(self, seconds: float, most: int | None = None) -> Array:
         """Speakers take turns until there is enough, each giving a few of their sessions a turn."""
+        if not seconds:
+            return self.rows[:0]
         turns = self._turns
-        taken = turns.index[_until(turns["seconds"].to_numpy(), seconds)][:most]
+        taken = turns.index[: np.searchsorted(turns["seconds"].cumsum(), seconds) + 1][:most]
         return self.rows[self._table.index.isin(taken)]
 
     def chunks(self, copies: int) -> list[Array]:
@@ -75,10 +113,10 @@ class Background:
         before = (self._table["seconds"].cumsum() - self._table["seconds"]).to_numpy()[starts]
         return np.split(self.rows, starts[1:][np.diff(before // limit) > 0])
 
-    def cohort(self, system: System, enrol_seconds: float) -> list[Enrolment]:
+    def cohort(self, system: System, enrol_seconds: float) -> Enrolments:
         return self._enrolments(system, enrol_seconds, system.norm_cohort * uses_cohort(system))
 
-    def rivals(self, system: System, enrol_seconds: float) -> list[Enrolment]:
+    def rivals(self, system: System, enrol_seconds: float) -> Enrolments:
         """One more than a claim meets, as the claimed speaker may be among them."""
         count = system.rival_count
         return self._enrolments(system, enrol_seconds, count + 1 if count else 0)
@@ -86,10 +124,10 @@ class Background:
     def impostors(self, system: System) -> Array:
         return self.sample(IMPOSTOR_SECONDS * uses_impostors(system), system.norm_cohort)
 
-    def talkers(self, purpose: Literal["test", "training"]) -> Array:
-        """Some speakers' longest recordings. Test and training noise never share a speaker."""
+    def talkers(self) -> tuple[Array, Array]:
+        """Some speakers' longest recordings for test noise, and other speakers' for training."""
         longest = self._table.groupby("rank")["seconds"].idxmax().to_numpy()
-        return longest[purpose == "training" :: 2][:TALKERS]
+        return longest[0 : 2 * TALKERS : 2], longest[1 : 2 * TALKERS : 2]
 
     def require_enough_for(self, system: System) -> None:
         needs = ["to train on"] if any(step.learns for step in system.steps()) else []
@@ -116,25 +154,38 @@ class Background:
         turn = table.groupby("rank").cumcount() // sessions.clip(upper=SESSIONS_PER_TURN)
         return table[["seconds"]].iloc[np.argsort(turn.to_numpy(), kind="stable")]
 
-    def _enrolments(self, system: System, usual: float, most: int) -> list[Enrolment]:
+    def _enrolments(self, system: System, usual: float, most: int) -> Enrolments:
         """Speakers with half the usual enrolment, or else the longest, each cut to about it."""
-        if not most:
-            return []
         totals = self._table.groupby("rank")["seconds"].sum()
         fewest = max(SMALLEST_COHORT, system.rival_count + 1)
         enough = min([usual / 2, *totals.nlargest(fewest)])
         chosen = self._table[self._table["rank"].isin(totals.index[totals >= enough][:most])]
-        return [
-            Enrolment(own["speaker"].iloc[0], own.index[_until(own["seconds"], usual)].to_numpy())
-            for _, own in chosen.groupby("rank")
-        ]
+        before = chosen.groupby("rank")["seconds"].cumsum() - chosen["seconds"]
+        return Enrolments.of(chosen[before < usual].sort_values("rank", kind="stable"), "rank")
+
+
+def background_of(
+    rows: pd.DataFrame, seed: int, part: str | None = None, in_pieces: bool = True
+) -> Background:
+    """From a job's background rows: all, or those of the set `part`."""
+    table = rows[["gender", "session", "seconds"]].assign(speaker=speakers_of(rows))
+    if part is None and in_pieces:
+        return Background(table, seed)
+    if part is not None and not (rows["set"] == part).any():
+        known = ", ".join(sorted(set(rows["set"].unique()) - {""})) or "none"
+        raise InputError(f"no background row has the set {part!r}; the corpus has: {known}")
+    chosen = ((rows["set"] == part) | (part is None)) & ((rows["piece"] == 0) | in_pieces)
+    return Background(table[chosen], seed)
+
+
+def talkers_of(rows: pd.DataFrame, seed: int) -> list[tuple[Clip, ...]]:
+    """The speech that babble is made from: for tests, and for training."""
+    return [
+        tuple(clip.shortened(TALKER_SECONDS) for clip in clips_of(rows.loc[chosen]))
+        for chosen in background_of(rows, seed).talkers()
+    ]
 
 
 def usual_seconds(lengths: Array) -> float:
     """The median enrolment, to the nearest power of two so that new speakers seldom move it."""
     return 2.0 ** round(math.log2(max(float(np.median(lengths)), 1)))
-
-
-def _until(lengths: Array | pd.Series, seconds: float) -> slice:
-    """The first recordings that together reach `seconds`."""
-    return slice(int(np.searchsorted(np.cumsum(lengths), seconds)) + 1 if seconds else 0)

@@ -12,7 +12,7 @@ from spkdask.corpus.audio import Audio, as_samples
 from spkdask.corpus.rows import parse_gender
 from spkdask.errors import InputError
 from spkdask.frontend.noise import babble_track
-from spkdask.systems.background import LONGEST_SECONDS, TALKER_SECONDS, Background, Enrolment
+from spkdask.systems.background import LONGEST_SECONDS, TALKER_SECONDS, Background, Enrolments
 from spkdask.systems.base import Model, System
 from spkdask.systems.scorer import Copies, Scorer
 from spkdask.systems.steps import Step, Utterance, add_up, describing, require_speech, usable_copies
@@ -87,7 +87,7 @@ class Training:
     @cached_property
     def babble(self) -> Floats:
         rate = self._system.sample_rate
-        talkers = [self._samples[row] for row in self.background.talkers("training")]
+        talkers = [self._samples[row] for row in self.background.talkers()[1]]
         return babble_track([each[: TALKER_SECONDS * rate] for each in talkers], sample_rate=rate)
 
     @cached_property
@@ -106,13 +106,13 @@ class Training:
         system, alike, end = self._system, self.background.of_gender(gender), len(self._steps)
         state = self._last_state(alike) if system.by_gender else self._common_state
 
-        def models(enrolments: list[Enrolment]) -> list[Model]:
+        def models(enrolments: Enrolments) -> list[Model]:
             speech = [
                 (name, [self._copies(end, row, system.enrolment_copies) for row in rows])
                 for name, rows in enrolments
             ]
-            made = zip(enrolments, Scorer(system, state).enrol_all(speech), strict=True)
-            return [Model(each.speaker, arrays) for each, arrays in made if arrays]
+            made = zip(enrolments.speakers, Scorer(system, state).enrol_all(speech), strict=True)
+            return [Model(speaker, arrays) for speaker, arrays in made if arrays]
 
         return Scorer(
             system,

@@ -11,7 +11,7 @@ from spkdask.sparse import Coder, learn_dictionary, pooled_codes, residual_energ
 from spkdask.systems.base import Model, Norm, Stage
 from spkdask.systems.cepstral import CepstralSystem, stacked_frames
 from spkdask.systems.codes import pack_codes
-from spkdask.systems.panel import uses_cohort
+from spkdask.systems.scorer import uses_cohort
 from spkdask.systems.steps import Utterance
 
 
@@ -74,6 +74,16 @@ class MaxPool(CepstralSystem):
         # Where claims can be rivals too, all must make do with as few as those claims have.
         spare = self.rivals_are_enrolled or uses_cohort(self)
         return others[: min(self.cohort_size, len(rivals) - spare)]
+
+    def pooled_codes(
+        self, test: Arrays, claim: Model, rivals: Sequence[Model]
+    ) -> dict[str, Array] | None:
+        if not (opponents := self.opponents(claim, rivals)):
+            return None
+        (pooled,) = self.pooled(test["frames"], [claim], rivals)
+        return {
+            model.speaker: codes for model, codes in zip([claim, *opponents], pooled, strict=True)
+        }
 
     def pooled(self, frames: Floats, models: Sequence[Model], rivals: Sequence[Model]) -> Floats:
         """Max-pooled codes (eq. 16): (models, the claim and then its opponents, atoms)."""

@@ -2,6 +2,7 @@
 
 from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
+from typing import Any
 
 from spkdask.errors import InputError
 from spkdask.systems.base import System
@@ -28,6 +29,37 @@ def register_system(kind: str, system: type[System]) -> None:
     if kind in BUILT_IN:
         raise InputError(f"the kind {kind!r} is built in; register yours under another name")
     _registered[kind] = system
+
+
+def own_systems() -> dict[str, type[System]]:
+    return dict(_registered)
+
+
+def kind_of(system: System) -> str:
+    """The name by which a job, or a saved system, finds its class."""
+    name = f"{type(system).__module__}:{type(system).__qualname__}"
+    is_ours = name.startswith("spkdask.")
+    kinds = [
+        k for k, each in BUILT_IN.items() if is_ours and each.endswith(name[name.index(":") :])
+    ]
+    kinds += [kind for kind, each in _registered.items() if each is type(system)]
+    kinds = kinds or [
+        e.name for e in entry_points(group=ENTRY_POINT_GROUP) if e.load() is type(system)
+    ]
+    if not kinds:
+        raise InputError(f"{name} is not a known kind; add it with spkdask.register_system")
+    return kinds[0]
+
+
+def restored(kind: str, version: int, options: dict[str, Any]) -> System:
+    """The system that `options` described when its class had `version`."""
+    schema = system_class(kind)
+    if (current := schema.upgraded(options, version)) is None:
+        raise InputError(
+            f"was made by version {version} of {kind}, and this is version {schema.version}; "
+            "install the same, or train it again"
+        )
+    return schema.model_validate(current)
 
 
 def system_class(kind: str) -> type[System]:

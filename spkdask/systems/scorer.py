@@ -3,8 +3,9 @@
 Enrolment and score normalisation live here, once, for the pipeline and the verifier alike.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -95,7 +96,8 @@ class Scorer:
             spreads.append(np.transpose([model.arrays[IMPOSTOR_SPREAD] for model in models]))
         if not spreads:
             return claims
-        return sum((claims - mean) / deviation for mean, deviation in spreads) / len(spreads)
+        normalised = [(claims - mean) / deviation for mean, deviation in spreads]
+        return (normalised[0] + normalised[-1]) / 2
 
     def _spread(self, scores: Array) -> Array:
         if len(scores) < 2:
@@ -103,6 +105,35 @@ class Scorer:
         if self.system.norm == "as":
             scores = np.sort(scores)[-self.system.norm_top :]
         return np.array([scores.mean(), max(scores.std(), SMALLEST_SPREAD)])
+
+
+def score_trials(
+    scorers: Mapping[str, Scorer],
+    models: Sequence[Model | None],
+    genders: Sequence[str] | Array,
+    tests: Sequence[Arrays | None],
+    trials: Array,
+) -> Array:
+    """The score of each row (test, model) of `trials`; NaN where either had no usable speech.
+
+    Each model is judged by the scorer of its gender, and a test meets all its claims at once.
+    """
+    scores = np.full(len(trials), np.nan)
+    test_of, model_of = trials.T
+    usable = np.array([test is not None for test in tests])[test_of]
+    usable &= np.array([model is not None for model in models])[model_of]
+    for gender, scorer in scorers.items():
+        chosen = np.flatnonzero(usable & (np.asarray(genders) == gender)[model_of])
+        if len(chosen):
+            chosen = chosen[np.argsort(test_of[chosen], kind="stable")]
+            heard, starts = np.unique(test_of[chosen], return_index=True)
+            claims: list[Any] = [
+                [models[at] for at in part.tolist()]
+                for part in np.split(model_of[chosen], starts[1:])
+            ]
+            described: list[Any] = [tests[at] for at in heard]
+            scores[chosen] = np.concatenate(scorer.score_all(described, claims))
+    return scores
 
 
 def _in_order(speaker: str, recordings: Sequence[Copies]) -> Iterator[Utterance]:

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
 from spkdask.arrays import Array, Arrays, Floats
 from spkdask.effects import Chain, Recording, simulated_copies
-from spkdask.hashing import short_keys
+from spkdask.hashing import text_keys
 from spkdask.systems.base import Model, System
 from spkdask.systems.scorer import Copies, Scorer
 from spkdask.systems.steps import transformed
@@ -41,11 +42,15 @@ class Trained:
             for gender in sorted(genders - {""} or genders)
         }
         seen = [part.seen for part in parts.values()]
-        joined = {name: np.unique(np.concatenate([s[name] for s in seen])) for name in seen[0]}
-        return cls(system, {}, scorers, seen=joined, parts=parts)
+        digests = {name: np.unique(np.concatenate([s[name] for s in seen])) for name in seen[0]}
+        return cls(system, {}, scorers, seen=digests, parts=parts)
 
     def scorer(self, gender: str = "") -> "Scorer | FusedScorer":
         return self.scorers[gender if gender in self.scorers else ""]
+
+    def plain(self, gender: str = "") -> Scorer:
+        """The scorer of a system that is no fusion."""
+        return cast(Scorer, self.scorer(gender))
 
     def pieces(self, samples: Floats) -> list[Floats]:
         """The recording itself, unless it is longer than `PIECE_SECONDS`."""
@@ -55,7 +60,7 @@ class Trained:
     def describe(self, samples: Floats) -> Arrays | None:
         """What the chain makes of mono audio at the system's rate; None without usable speech."""
         if self.parts:
-            return _joined({name: part.describe(samples) for name, part in self.parts.items()})
+            return joined({name: part.describe(samples) for name, part in self.parts.items()})
         return transformed(self.system.steps(), {"samples": samples}, self.state)
 
     def enrolment_copies(self, samples: Floats) -> Copies:
@@ -67,7 +72,7 @@ class Trained:
             ]
         made = {name: part.enrolment_copies(samples) for name, part in self.parts.items()}
         return [
-            _joined({name: copies[at] for name, copies in made.items() if at < len(copies)})
+            joined({name: copies[at] for name, copies in made.items() if at < len(copies)})
             for at in range(max(map(len, made.values())))
         ]
 
@@ -90,7 +95,7 @@ class FusedScorer:
     parts: Mapping[str, "Scorer | FusedScorer"]
 
     def enrol(self, recordings: Sequence[Copies], speaker: str = "") -> Arrays | None:
-        return _joined(
+        return joined(
             {
                 name: part.enrol([[_part(name, c) for c in each] for each in recordings], speaker)
                 for name, part in self.parts.items()
@@ -114,10 +119,10 @@ def training_copies(system: System, babble: Floats) -> list[Callable[[Floats], F
 
 
 def speaker_digests(names: Sequence[str]) -> Array:
-    return short_keys(("speaker", name) for name in names)
+    return text_keys(names)
 
 
-def _joined(parts: Mapping[str, Arrays | None]) -> Arrays | None:
+def joined(parts: Mapping[str, Arrays | None]) -> Arrays | None:
     if None in parts.values():
         return None
     return {f"{name}.{key}": a for name, part in parts.items() for key, a in (part or {}).items()}

@@ -11,17 +11,17 @@ import xarray as xr
 
 from spkdask.arrays import Array, Arrays
 from spkdask.corpus.paths import Location
-from spkdask.errors import InputError, RunError
-from spkdask.evaluation import Cost, select_speakers
-from spkdask.evaluation.conditions import conditions
+from spkdask.errors import InputError
+from spkdask.evaluation import Cost
+from spkdask.evaluation.conditions import require_known
 from spkdask.evaluation.results import cost_of
 from spkdask.explore import Run, open_run
-from spkdask.job import load_job
-from spkdask.store.batches import Ref, list_shelf, read_batch, read_items
-from spkdask.store.panels import load_panel, load_state
 from spkdask.systems import System
+from spkdask.systems.saving import read_saved, require_new, save
+from spkdask.systems.trained import Trained
 from spkdask.verifier.decision import Thresholds, operating_point
-from spkdask.verifier.exported import Exported, write_exported
+from spkdask.verifier.rescoring import described, scores_of, with_background_rivals
+from spkdask.verifier.speakers import create_speakers
 
 PROBES = 24
 PROBE_SECONDS = 8
@@ -41,47 +41,49 @@ def export(
     The default operating point is the job's cost. The calibration is fitted on the trials in all
     conditions: all of them, or those among `speakers`.
     """
-    folder = Path(to).absolute()
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(
-            f"{folder}: exists, and may hold enrolled speakers; export to a new folder"
-        )
-    run = open_run(out)
-    method = run.system(system)
+    folder, run = require_new(to), open_run(out)
+    trained = run.trained(system)
     if "target" not in run.results.coords:
         raise InputError(f"{run.folder.url}: has no labelled trials to calibrate on; run some")
-    point = operating_point(cost, false_accept_rate)
-    if method.rivals_are_enrolled:
-        run = _with_background_cohort(run, system)
-        method = run.system(system)
-    results = run.results.sel(system=[system])
-    if speakers is not None:
-        results = select_speakers(results, speakers)
-    entries = run.entries(system).panels
-    first = next(iter(entries.values()))
-    distinct = {"": first} if all(each == first for each in entries.values()) else entries
-    babble = run.catalog.training_babble
-    exported = Exported(
-        kind=run.job["systems"][system]["kind"],
-        system=method,
-        dictionary=load_state(run.folder, first.state[:1] if method.learn_seconds else []),
-        panels={key: load_panel(run.folder, method, each) for key, each in distinct.items()},
-        probes=_probes(run, system) if len(distinct) > 1 else [],
-        babble=babble.track(method.sample_rate)
-        if method.enrolment_copies
-        else np.empty(0, np.float32),
-        thresholds=_thresholds(run, results, cost_of(results) if point is None else point),
+    if not trained.system.hears_audio:
+        raise InputError(
+            f"{system}: scores stored vectors and cannot hear a caller; export another"
+        )
+    point = operating_point(cost, false_accept_rate) or cost_of(run.results)
+    cells = [at for at, cell in enumerate(run.catalog.cells) if cell.seed == run.cell()[1].seed]
+    if trained.system.rivals_are_enrolled:
+        trained, scores = with_background_rivals(run, system, trained, cells)
+    else:
+        scores = scores_of(run, system, cells)
+    chosen = _trials_among(run.results, speakers)
+    settings = _settings(run, system, trained, cells)
+    thresholds = _thresholds(
+        scores[:, chosen], run.results.target.values[chosen], settings[:, chosen], point
     )
-    write_exported(exported, folder)
-    return folder
+    return save(
+        trained,
+        folder,
+        probes=_probes(run, system, trained) if len(trained.scorers) > 1 else [],
+        settings={"thresholds": {name: each.model_dump() for name, each in thresholds.items()}},
+        finish=create_speakers,
+    )
 
 
-def _thresholds(run: Run, results: xr.Dataset, point: Cost | float) -> dict[str, Thresholds]:
-    """`results` has one system, and some or all of the run's trials."""
-    scores = np.array([each.of(results.score).values[0] for each in conditions(results)])
-    target = results.target.values
+def _trials_among(results: xr.Dataset, speakers: Iterable[str] | None) -> Array:
+    if speakers is None:
+        return np.ones(results.sizes["trial"], bool)
+    sides = [pd.Series(results[name].values) for name in ("claimed_speaker", "test_speaker")]
+    require_known("speaker", speakers := list(speakers), pd.concat(sides).unique())
+    if not (chosen := sides[0].isin(speakers) & sides[1].isin(speakers)).any():
+        raise InputError("no trial has both its speakers among those chosen: choose more")
+    return chosen.to_numpy()
+
+
+def _thresholds(
+    scores: Array, target: Array, settings: Array, point: Cost | float
+) -> dict[str, Thresholds]:
+    """For all tests under "", and for each `System.setting` that the run had enough of."""
     fitted = {"": Thresholds.fit(scores, target, point)}
-    settings = _settings(run, results.system.item(), results.segment.values)
     for name in sorted(set(settings.ravel()) - {""}):
         if (settings == name).any(axis=0).mean() >= 0.5:  # most trials, in some condition
             with suppress(InputError):  # no better than chance there: all tests' fit will serve
@@ -91,43 +93,27 @@ def _thresholds(run: Run, results: xr.Dataset, point: Cost | float) -> dict[str,
     return fitted
 
 
-def _settings(run: Run, system: str, segments: Array) -> Array:
+def _settings(run: Run, system: str, trained: Trained, cells: list[int]) -> Array:
     """The `System.setting` of each trial's test: (conditions, trials)."""
-    method, shelves = run.system(system), run.entries(system).shelves
-    if type(method).setting is System.setting:
-        return np.full((1, 1), "")
-    test_of, ids = pd.factorize(segments)
-    settings = np.full((len(shelves), len(ids)), "", object)
-    for row, shelf, condition in zip(settings, shelves, run.catalog.conditions, strict=True):
-        stored = list_shelf(run.folder, shelf)
-        keys = [condition.item(run.catalog.tests[name]) for name in ids]
-        if not stored.keys() >= set(keys):
-            raise RunError(f"{run.folder.url}: lacks some tests' features; run the job again")
-        refs = [stored[key] for key in keys]
-        found = {
-            Ref(batch, position): method.setting(arrays) if arrays else ""
-            for batch in {ref.batch for ref in refs}
-            for position, arrays in read_batch(run.folder, batch).items()
-        }
-        row[:] = [found[ref] for ref in refs]
-    return settings[:, test_of]
+    methods = [part.system for part in trained.parts.values()] or [trained.system]
+    if all(type(method).setting is System.setting for method in methods):
+        return np.full((1, run.results.sizes["trial"]), "")
+    settings = []
+    for at in cells:
+        rows = run.rows("test", run.catalog.cells[at]).drop_duplicates("id")
+        found = [trained.setting(each) if each else "" for each in described(run, system, at, rows)]
+        settings.append(pd.Series(found, rows["id"], object).reindex(run.results.segment.values))
+    return np.array(settings)
 
 
-def _probes(run: Run, system: str) -> list[Arrays]:
+def _probes(run: Run, system: str, trained: Trained) -> list[Arrays]:
     """One stored recording of about a test's length from each of some background speakers."""
-    shelf = list_shelf(run.folder, run.entries(system).shelves[0])
-    stored = [clip for clip in run.catalog.clips["background"] if clip.key in shelf]
-    stored.sort(key=lambda clip: -abs(clip.seconds - PROBE_SECONDS))
-    best = sorted({clip.speaker: clip for clip in stored}.values(), key=lambda clip: clip.key)
-    refs = [shelf[clip.key] for clip in best[:PROBES]]
-    return [arrays for arrays in read_items(run.folder, refs) if arrays]
-
-
-def _with_background_cohort(run: Run, system: str) -> Run:
-    """An enrolled cohort is made of evaluated speakers, so score the trials without it."""
-    from spkdask.pipeline.clusters import local_client
-    from spkdask.pipeline.running import run_on
-
-    table = run.job["systems"][system] | {"cohort": "background"}
-    job = load_job(run.job | {"systems": {system: table}, "scores": {}})
-    return Run(run.folder, run_on(job, run.folder.url, local_client, keep=False))
+    if folder := run.job["systems"][system].get("trained"):
+        return read_saved(folder).probes
+    clean = run.catalog.cells[0]
+    rows = run.rows("background", clean)
+    for part in run.parts(system, 0).values():
+        rows = run.locate(part.shelves[clean.test][-1], clean.test, rows)[0]
+    rows = rows.iloc[np.argsort((rows["seconds"] - PROBE_SECONDS).abs().to_numpy(), kind="stable")]
+    rows = rows.drop_duplicates("speaker").sort_values("key")[:PROBES]
+    return list(filter(None, described(run, system, 0, rows)))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from spkdask.arrays import Arrays, Floats
 from spkdask.errors import InputError, RunError
-from spkdask.verifier.archive import pack, unpack
+from spkdask.systems.archive import pack, unpack
 
 DATABASE = "speakers.sqlite"
 WAIT_SECONDS = 120

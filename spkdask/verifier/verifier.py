@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +11,12 @@ from spkdask.arrays import Array, Arrays, Floats
 from spkdask.corpus import conform, read_audio
 from spkdask.errors import InputError
 from spkdask.evaluation import Cost
-from spkdask.frontend.augment import noisy_copy
 from spkdask.frontend.presence import missing_speech
-from spkdask.systems import Model, Utterance, panel
+from spkdask.systems import Model
 from spkdask.systems.codes import CODE_ARRAYS
+from spkdask.systems.saving import read_saved
 from spkdask.threads import one_blas_thread
-from spkdask.verifier.decision import Decision, Identification, operating_point
-from spkdask.verifier.exported import read_exported
+from spkdask.verifier.decision import Decision, Identification, Thresholds, operating_point
 from spkdask.verifier.speakers import Enrolled, Recording, Speakers
 
 Audio = str | os.PathLike[str] | Array
@@ -37,9 +35,15 @@ class Verifier:
 
     def __init__(self, model: str | os.PathLike[str]) -> None:
         self.path = Path(model).absolute()
-        self._exported = read_exported(self.path)
+        self._trained, self._probes, settings = read_saved(self.path)
+        if "thresholds" not in settings:
+            raise InputError(f"{self.path}: has no calibration; run a job with it, and export that")
+        self._thresholds = {
+            name: Thresholds(**each) for name, each in settings["thresholds"].items()
+        }
+        self._kind = settings["kind"]
         self._speakers = Speakers(self.path)
-        self.system = self._exported.system
+        self.system = self._trained.system
 
     def speakers(self) -> dict[str, dict[str, float | str]]:
         """Who is enrolled, with each one's `recordings`, `seconds` and `cohort`."""
@@ -93,7 +97,7 @@ class Verifier:
         claims = self._speakers.models(speaker)
         test, reason = self._test(self._samples(audio, sample_rate, channel))
         if test is None:
-            threshold, described = self._exported.thresholds[""].at(point)
+            threshold, described = self._thresholds[""].at(point)
             return Decision(speaker, False, None, None, threshold, described, reason)
         return self._decide(test, claims, point)[0]
 
@@ -120,8 +124,8 @@ class Verifier:
         return Identification(ranking[0].speaker if ranking[0] else None, ranking)
 
     def __repr__(self) -> str:
-        point = self._exported.thresholds[""].at(None)[1]
-        return f"<Verifier: {self._exported.kind} at {point}, {len(self.speakers())} enrolled>"
+        point = self._thresholds[""].at(None)[1]
+        return f"<Verifier: {self._kind} at {point}, {len(self.speakers())} enrolled>"
 
     def _samples(self, audio: Audio, rate: int | None, channel: int | None) -> Floats:
         if isinstance(audio, str | os.PathLike):
@@ -131,7 +135,7 @@ class Verifier:
         return conform(audio, rate=rate, sample_rate=self.system.sample_rate, channel=channel)
 
     def _describe(self, samples: Floats) -> Arrays | None:
-        return panel.describe(self.system, samples, self._exported.dictionary)
+        return self._trained.describe(samples)
 
     def _test(self, samples: Floats) -> tuple[Arrays | None, str]:
         if reason := missing_speech(samples, sample_rate=self.system.sample_rate):
@@ -152,49 +156,44 @@ class Verifier:
             raise InputError(*problems)
 
     def _recording(self, samples: Floats) -> Recording:
-        system, clean = self.system, self._describe(samples)
-        babble = self._exported.babble
-        add_noise = partial(
-            noisy_copy, seed=system.seed, babble=babble, sample_rate=system.sample_rate
+        return Recording.of(
+            samples, self.system.sample_rate, self._trained.enrolment_copies(samples)
         )
-        noisy = [
-            self._describe(add_noise(samples, copy=n + 1)) for n in range(system.enrolment_copies)
-        ]
-        return Recording.of(samples, system.sample_rate, [clean, *noisy])
 
     def _make_model(self, recordings: list[Recording], gender: str | None) -> Enrolled:
         """Under the wrong gender's cohort, impostors of the voice's own gender score too high."""
-        speech = [panel.usable_copies(ENROLLED, recording.copies) for recording in recordings]
-        panels = self._exported.panels
-        choices = [gender] if gender in panels else list(panels)
-        candidates = [Enrolled(key, self._enrol_under(panels[key], speech)) for key in choices]
+        scorers = self._trained.scorers
+        if gender not in scorers and len(scorers) == 1 and "" not in scorers:
+            raise InputError(
+                f"{self.path}: comes from a run whose claims were all of gender {min(scorers)}, so "
+                "it judges only speakers stated to be so; give that gender, or export a run of both"
+            )
+        choices = [gender] if gender and gender in scorers else list(scorers)
+        candidates = [Enrolled(key, self._enrol_under(key, recordings)) for key in choices]
         return min(candidates, key=self._impostor_level) if len(choices) > 1 else candidates[0]
 
-    def _enrol_under(self, judge: panel.Panel, speech: list[list[Utterance]]) -> Arrays:
-        enrolled = panel.enrol(self.system, speech, judge.state) or {}
-        arrays = {name: array for name, array in enrolled.items() if name not in CODE_ARRAYS}
-        if judge.impostors:
-            arrays |= judge.impostor_spreads([Model(ENROLLED, arrays)])[0]
-        return arrays
+    def _enrol_under(self, gender: str, recordings: list[Recording]) -> Arrays:
+        enrolled = self._trained.scorers[gender].enrol([each.copies for each in recordings]) or {}
+        return {name: array for name, array in enrolled.items() if name not in CODE_ARRAYS}
 
     def _impostor_level(self, candidate: Enrolled) -> float:
         """The mean score of the better half of the background's recordings."""
-        judge, model = self._exported.panels[candidate.cohort], Model(ENROLLED, candidate.arrays)
-        scores = sorted(judge.score(probe, [model])[0] for probe in self._exported.probes)
+        judge, model = self._trained.scorers[candidate.cohort], Model(ENROLLED, candidate.arrays)
+        scores = sorted(judge.score(probe, [model])[0] for probe in self._probes)
         return float(np.mean(scores[len(scores) // 2 :]))
 
     def _decide(
         self, test: Arrays, claims: dict[str, Enrolled], point: Cost | float | None
     ) -> list[Decision]:
-        fitted = self._exported.thresholds
-        thresholds = fitted.get(self.system.setting(test), fitted[""])
+        fitted = self._thresholds
+        thresholds = fitted.get(self._trained.setting(test), fitted[""])
         threshold, described = thresholds.at(point)
         threshold += math.log(len(claims))
         decisions = []
         for cohort in {claim.cohort for claim in claims.values()}:
             names = [name for name, claim in claims.items() if claim.cohort == cohort]
             models = [Model(ENROLLED, claims[name].arrays) for name in names]
-            scores = self._exported.panels[cohort].score(test, models)
+            scores = self._trained.scorers[cohort].score(test, models)
             llrs = thresholds.calibration(scores)
             decisions += [
                 Decision(name, llr >= threshold, llr, score, threshold, described)

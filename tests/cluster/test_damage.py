@@ -9,25 +9,26 @@ import xarray as xr
 import spkdask
 from spkdask import InputError, RunError
 from spkdask.job import load_job
-from spkdask.store import DamagedBatchError, RunFolder
-from spkdask.store.batches import read_batch, write_batch
+from spkdask.store import batches
+from spkdask.store.batches import DamagedBatchError, read_batch, write_batch
 from spkdask.store.cleaning import clean
+from spkdask.store.folder import RunFolder, Store
 from spkdask.store.results import NEXT, whole_results, write_results
 
 CHUNKS = {
-    "features": "store/features/*/*/frames/c.0.0",
-    "codes": "store/codes/*/*/*/c.0",
+    "features": "store/features/*/*/frames@low/c.0.0",
+    "codes": "store/features/*/*/code_values*/c.0",
+    "utterances": "store/utterances/*/*/path.json/c.0",
     "models": "store/models/*/*/shifts/c.0*",
     "scores": "store/scores/*/*/score/c.0",
     "results": "results.zarr/score/c.0*",
 }
 METADATA = {
     "batch": "store/models/*/*/zarr.json",
-    "array": "store/models/*/*/shifts/zarr.json",
     "results group": "results.zarr/zarr.json",
     "results array": "results.zarr/score/zarr.json",
 }
-RECORDS = ["format.json", "audio.json", "planned.json", "status.json", "lease/*", "catalog/*"]
+RECORDS = ["format.json", "audio/*/*/zarr.json", "runs/*", "status.json", "lease/*", "catalog/*"]
 
 
 def flip(path, at=1):
@@ -46,7 +47,8 @@ def contents(folder, pattern="**/*"):
 
 def make_the_run_read(folder, pattern):
     """A finished run reads only its results, so take away whatever was made from `pattern`."""
-    for later in ("results.zarr", "store/scores", "store/models"):
+    later_ones = ["results.zarr", "store/scores", "store/models"]
+    for later in later_ones + ["store/features"] * ("utterances" in pattern):
         if pattern.startswith(later):
             return
         shutil.rmtree(folder / later)
@@ -81,11 +83,12 @@ def test_damaged_results_are_never_read_as_numbers(finished):
 
 
 def test_no_flipped_bit_in_a_batch_goes_unnoticed(out):
-    folder, values = RunFolder.create(out), np.arange(1, 7, dtype=np.float32).reshape(3, 2)
-    write_batch(folder, "batch", {"item": {"frames": values}})
+    folder, values = Store.create(out), np.arange(1, 7, dtype=np.float32).reshape(3, 2)
+    write_batch(folder, "batch", [7], [{"frames": values}])
     for path, sound in contents(out / "batch").items():
         for at in (at for at, byte in enumerate(sound) if byte not in b" \n"):
             flip(path, at)
+            batches.contents.cache_clear()
             try:
                 read = read_batch(folder, "batch")[0]["frames"]
             except DamagedBatchError:
@@ -169,7 +172,7 @@ def test_a_folder_is_refused_if_a_run_would_overwrite_its_files(name, out, job):
 
 
 def test_clean_removes_only_what_the_job_no_longer_needs(finished, run, job, check_scores):
-    all_but_em_rounds = "store/[!b]*/*/*/*/c.*"
+    all_but_em_rounds = "store/[fm]*/*/*/*/c.*"
     chunks = set(contents(finished, all_but_em_rounds))
     run(finished, load_job(job, ["systems.atbc.rho=3"]))
     run(finished)
@@ -201,7 +204,7 @@ def test_clean_spares_what_would_restore_damaged_results(record, finished, run):
     run(finished)
     flip(next(finished.glob(CHUNKS["results"])))
     if record == "lost":
-        delete(finished / "store/planned.json")
+        shutil.rmtree(finished / "store/runs")
     clean(RunFolder.at(finished))
     run(finished)
     assert not spkdask.status(finished).stages

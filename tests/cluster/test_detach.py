@@ -7,7 +7,7 @@ import signal
 import pytest
 
 import spkdask
-from spkdask.store import RunFolder
+from spkdask.store.folder import RunFolder
 from tests.cluster.processes import SPKDASK, finish, until
 
 

@@ -9,8 +9,8 @@ import pytest
 import spkdask
 from spkdask import RunError
 from spkdask.job import load_job
-from spkdask.store import RunFolder
 from spkdask.store.cleaning import clean
+from spkdask.store.folder import RunFolder
 from tests.cluster.conftest import scheduler_options
 from tests.cluster.processes import CLUSTER, SPKDASK, Process, finish, holding, until
 

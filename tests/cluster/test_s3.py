@@ -9,8 +9,8 @@ import pytest
 
 import spkdask
 from spkdask import InputError
-from spkdask.store import RunFolder
 from spkdask.store.cleaning import clean
+from spkdask.store.folder import RunFolder
 from spkdask.store.lease import Lease
 from tests.cluster.processes import CLUSTER, SPKDASK, finish, holding
 

@@ -1,7 +1,6 @@
 """Workers that die, or that are unfit for the job."""
 
 import os
-import pickle
 import shutil
 import signal
 from pathlib import Path
@@ -11,10 +10,9 @@ import pytest
 
 import spkdask
 from spkdask import InputError, RunError
-from spkdask.pipeline import workers
-from spkdask.pipeline.plan import STAGES
-from spkdask.pipeline.worksite import Site, perform
-from spkdask.store import RunFolder
+from spkdask.pipeline import driver
+from spkdask.pipeline.site import Site, require_fit
+from spkdask.store.folder import Store
 from spkdask.systems.maxpool import MaxPool
 from tests.cluster.processes import CLUSTER, SPKDASK, Process, finish
 
@@ -26,31 +24,17 @@ def test_two_workers_over_tls_give_the_scores_of_one(job, out, hosts, check_scor
     check_scores(out)
 
 
-@pytest.mark.parametrize("stage", [stage for stage in STAGES if stage != "audio"])
-def test_a_worker_killed_in_any_stage_changes_no_score(stage, run, out, trap, check_scores):
+@pytest.mark.parametrize(
+    "stage",
+    ["audio", "dictionary", "features", "background", "enrolment", "normalisation", "scoring"],
+)
+def test_a_worker_killed_in_any_stage_changes_no_score(
+    stage, run, out, trap, monkeypatch, check_scores
+):
+    monkeypatch.setattr(driver, "FILES_WORTH_A_CLUSTER", 1)
     kill = trap(stage, "kill")
     run(out)
     assert kill.victim
-    check_scores(out)
-
-
-def test_a_worker_killed_while_inspecting_audio_changes_no_score(
-    run, out, tmp_path, monkeypatch, check_scores
-):
-
-    inspect_files = pickle.dumps(workers._inspect_files)
-    (first_time := tmp_path / "first time").touch()
-
-    def die_once(folder, *, paths):
-        if first_time.exists():
-            first_time.unlink()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return pickle.loads(inspect_files)(folder, paths=paths)
-
-    monkeypatch.setattr(workers, "FILES_WORTH_A_CLUSTER", 1)
-    monkeypatch.setattr(workers, "_inspect_files", die_once)
-    run(out)
-    assert not first_time.exists()
     check_scores(out)
 
 
@@ -88,11 +72,18 @@ def test_a_task_that_always_kills_its_worker_ends_the_run(blaming_at_once, run, 
     assert spkdask.status(out).state == "failed"
 
 
-def test_a_worker_with_another_version_is_named(run, out, hosts, launch, tmp_path):
+@pytest.mark.parametrize(
+    ("file", "edit", "words"),
+    [
+        ("__init__.py", '__version__ = "0.0.1"', "has spkdask 0.0.1, not"),
+        ("systems/cepstral.py", "mfcc = plp", "has another copy of spkdask"),
+    ],
+)
+def test_a_worker_with_other_code_is_named(file, edit, words, run, out, hosts, launch, tmp_path):
     package = Path(spkdask.__file__).parent
     older = shutil.copytree(package, tmp_path / "spkdask", ignore=shutil.ignore_patterns("*.nb?"))
-    with (older / "__init__.py").open("a") as file:
-        file.write('__version__ = "0.0.1"\n')
+    with (older / file).open("a") as source:
+        source.write(f"{edit}\n")
     fit = set(hosts.client.nthreads())
     command = [CLUSTER / "hosts.sh", "workers", hosts.address, "--count", 1, "--tls", hosts.tls]
     with Process(*command, env=launch["env"], cwd=tmp_path) as worker:
@@ -100,11 +91,11 @@ def test_a_worker_with_another_version_is_named(run, out, hosts, launch, tmp_pat
         with pytest.raises(InputError) as refusal:
             run(out)
         # A worker that joins later is checked by its first task.
-        folder = RunFolder.at(out)
-        site = Site(spkdask.__version__, folder, folder.identity(), ())
-        late = hosts.client.submit(lambda: perform(site, b""), workers=[unfit]).exception()
-    problem = f"the worker {unfit} has spkdask 0.0.1, not {spkdask.__version__}; install the same"
-    assert refusal.value.problems == late.problems == (f"{problem} version",)
+        store = Store.at(out / "store")
+        site = Site("late", store, store.identity())
+        late = hosts.client.submit(lambda: require_fit(site), workers=[unfit]).exception()
+    assert refusal.value.problems == late.problems
+    assert str(late).startswith(f"the worker {unfit} {words}")
 
 
 def test_workers_that_cannot_reach_the_store_or_the_audio_are_named(run, job, hosts):
@@ -115,5 +106,7 @@ def test_workers_that_cannot_reach_the_store_or_the_audio_are_named(run, job, ho
         run("memory://unshared/out", "memory://unshared/job.toml")
     memory.rm("/unshared", recursive=True)
     for address in hosts.client.nthreads():
-        assert f"{address} cannot use the store at memory://unshared/out" in str(refusal.value)
+        assert f"{address} cannot use the store at memory://unshared/out/store" in str(
+            refusal.value
+        )
         assert f"{address} cannot reach the audio (memory://unshared/" in str(refusal.value)

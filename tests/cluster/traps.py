@@ -32,16 +32,17 @@ class Trap:
 def dask_setup(worker):
     from distributed.worker import thread_state
 
-    from spkdask.store import RunFolder
+    from spkdask.store.folder import Store
 
-    write_bytes = RunFolder.write_bytes
+    write_bytes = Store.write_bytes
 
-    def write_unless_trapped(folder, name, content, **options):
-        if name.endswith("zarr.json"):
-            _spring(thread_state.key.partition("-")[0])
-        write_bytes(folder, name, content, **options)
+    def write_unless_trapped(store, name, *content, **options):
+        if name.endswith("zarr.json") and name.count("/") == 3:
+            key = thread_state.key
+            _spring(key[0] if isinstance(key, tuple) else "driver")
+        write_bytes(store, name, *content, **options)
 
-    RunFolder.write_bytes = write_unless_trapped
+    Store.write_bytes = write_unless_trapped
 
 
 def _spring(stage):

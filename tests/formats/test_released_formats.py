@@ -6,7 +6,7 @@ import pytest
 
 import spkdask
 from spkdask.store.folder import FORMAT_VERSION as RUN_FORMAT
-from spkdask.verifier.exported import FORMAT_VERSION as MODEL_FORMAT
+from spkdask.systems.saving import FORMAT_VERSION as MODEL_FORMAT
 from tests.formats.make_sample import observe
 
 SAMPLES = sorted(Path(__file__).parent.glob("*.zip"))

@@ -16,9 +16,9 @@ class Experiment:
             "systems": {label: dict(options) for label, options in SMALL.items()},
         }
 
-    def run(self, out=None):
+    def run(self, out=None, **options):
         self.rows.to_csv(self.folder / "corpus.csv", index=False)
-        return spkdask.run(self.job, out or self.out, self._client, progress=False)
+        return spkdask.run(self.job, out or self.out, self._client, progress=False, **options)
 
     def stages_run(self):
         return set(spkdask.status(self.out).stages)

@@ -6,7 +6,8 @@ import pytest
 import soundfile
 
 import spkdask
-from spkdask.conditions import Recording
+from spkdask.corpus.utterances import clips_of
+from spkdask.effects import Recording
 from spkdask.frontend.level import rms, speech_level
 
 JOBS = Path(__file__).parents[2] / "jobs"
@@ -44,9 +45,9 @@ def test_a_test_meets_one_piece_of_a_folder_of_noises_at_each_stated_snr(voices,
     soundfile.write(tmp_path / "short.wav", hiss(3000), 16000)
     soundfile.write(tmp_path / "gappy.flac", np.pad(hiss(4000), 80000), 8000)
     inputs = checked(voices, noise={"snr": [10, -5], "sources": {"folder": tmp_path}})
-    for clip in inputs.roster.tests:
+    for clip in clips_of(inputs.rows("test")):
         recording = Recording(clip, 8000)
-        added = [condition.hear(recording) - recording.samples for condition in inputs.noisy]
+        added = [case.condition.test(recording) - recording.samples for case in inputs.cases[1:]]
         level = speech_level(recording.samples, sample_rate=8000)
         assert [20 * np.log10(level / rms(each)) for each in added] == pytest.approx(
             [10, -5], abs=0.01
@@ -55,21 +56,27 @@ def test_a_test_meets_one_piece_of_a_folder_of_noises_at_each_stated_snr(voices,
 
 
 def test_training_and_test_babble_share_no_speaker_and_use_no_evaluated_one(voices):
-    inputs = checked(voices, noise={"snr": [0], "sources": {"crowd": "babble"}})
-    heard_in_tests = {clip.speaker for clip in inputs.noisy[0].noise.clips}
-    trained_on = {clip.speaker for clip in inputs.roster.training_babble.clips}
+    noise, systems = {"snr": [0], "sources": {"crowd": "babble"}}, {"robust": {}}
+    inputs = checked(voices, noise=noise, systems=systems)
+    heard_in_tests = {clip.speaker for clip in inputs.cases[1].condition.test.clips}
+    trained_on = {clip.speaker for clip in inputs.parts["robust", 0][""].copies[0].clips}
     assert len(heard_in_tests) == len(trained_on) == 8
-    assert heard_in_tests | trained_on == {
-        clip.speaker for clip in inputs.roster.clips["background"]
-    }
+    assert heard_in_tests | trained_on == set(inputs.rows("background").speaker)
 
 
-def test_cohorts_are_background_speakers_of_the_claims_gender(voices, manifest):
+def test_cohorts_are_background_speakers_of_the_claims_gender(finished_run, manifest):
     genders = manifest[manifest.role == "background"].groupby("gender").speaker.agg(set)
-    pools = checked(voices).casts["atbc"].pools
-    assert {key: {voice.speaker for voice in pool.cohort} for key, pool in pools.items()} == dict(
-        genders
-    )
+    scorers = spkdask.open_run(finished_run).trained("atbc").scorers
+    assert {key: {m.speaker for m in each.cohort} for key, each in scorers.items()} == dict(genders)
+
+
+def test_a_noise_folder_may_not_hold_a_lossless_copy_of_evaluated_speech(
+    voices, manifest, tmp_path
+):
+    row = manifest[manifest.role == "enrol"].iloc[0]
+    soundfile.write(tmp_path / "crowd.flac", *soundfile.read(row.path, dtype="int16"))
+    with pytest.raises(spkdask.InputError, match=rf"crowd\.flac: .* enrol row '{row.id}'"):
+        checked(voices, noise={"snr": [0], "sources": {"crowd": tmp_path}})
 
 
 @pytest.mark.parametrize(

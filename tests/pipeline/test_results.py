@@ -106,12 +106,30 @@ def test_silent_and_very_short_tests_are_listed_rejections(experiment):
     assert all(name in closing_text(results) for name in edits)
 
 
-def test_a_speaker_with_only_silence_to_enrol_is_named(experiment):
+def test_an_unusable_enrolment_is_a_listed_rejection_unless_all_are(experiment):
+    experiment.job["systems"]["gmm-mfcc"]["norm"] = "s"
     soundfile.write(experiment.folder / "hush.wav", np.zeros(16000), 8000)
     row = {"id": "hush", "path": "hush.wav", "speaker": "mute", "role": "enrol", "gender": "f"}
     experiment.rows.loc[len(experiment.rows)] = row
-    with pytest.raises(spkdask.InputError, match="mute: has no usable enrolment"):
+    results = experiment.run()
+    assert (results.score.isnull() == (results.speaker == "mute")).all()
+    assert "mute" in closing_text(results)
+    experiment.rows = experiment.rows.query("role != 'enrol' or speaker == 'mute'")
+    with pytest.raises(spkdask.InputError, match="no model has a usable enrolment"):
         experiment.run()
+
+
+def test_a_long_test_scores_the_mean_of_its_pieces(experiment):
+    experiment.job["systems"] = {"gmm-mfcc": experiment.job["systems"]["gmm-mfcc"]}
+    first, second = experiment.rows[experiment.rows.role == "test"].path.iloc[:2]
+    halves = [np.resize(soundfile.read(path)[0], 301 * 8000) for path in (first, second)]
+    edits = {"a.wav": halves[0], "b.wav": halves[1], "long.wav": np.concatenate(halves)}
+    replace_tests(experiment, {name: (lambda _, x=x: x, "PCM_16") for name, x in edits.items()})
+    scores = by_trial(experiment.run()).squeeze()
+    a, b, whole = (scores.sel(segment=name, drop=True) for name in edits)
+    np.testing.assert_allclose(whole, (a + b) / 2, atol=1e-5)
+    trial = spkdask.open_run(experiment.out).trial("gmm-mfcc", whole.speaker.values[0], "long.wav")
+    assert trial.score == pytest.approx(whole.values[0], abs=1e-5)
 
 
 def test_two_speakers_without_genders_and_with_3_s_of_enrolment_are_scored(experiment):

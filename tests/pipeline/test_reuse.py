@@ -1,20 +1,23 @@
 """A second run computes only what depends on the change, and gives what a fresh run would."""
 
+import os
+
 import numpy as np
+import pytest
 import soundfile
 import xarray as xr
 
 import spkdask
-from spkdask.store import RunFolder
-from spkdask.store.batches import list_shelf
-from spkdask.systems.atbc import Atbc
+from spkdask.store.batches import contents
+from spkdask.store.folder import Store
 from tests.pipeline.conftest import by_trial
 
 
-def stored(experiment, stage):
-    """How many items the store holds for a stage."""
-    folder, shelves = RunFolder.at(experiment.out), (experiment.out / "store" / stage).iterdir()
-    return sum(len(list_shelf(folder, f"store/{stage}/{shelf.name}")) for shelf in shelves)
+def stored(experiment, kind):
+    """How many items of a kind the store holds."""
+    store = experiment.out / "store"
+    batches = (str(batch.relative_to(store)) for batch in store.glob(f"{kind}/*/*"))
+    return sum(len(contents(Store.at(store), batch).keys) for batch in batches)
 
 
 def assert_as_if_fresh(experiment, results):
@@ -54,32 +57,34 @@ def test_systems_with_one_front_end_share_its_features(experiment):
 
 def test_one_more_noise_touches_only_the_tests(experiment):
     experiment.run()
-    before = stored(experiment, "codes")
+    before = stored(experiment, "features")
     experiment.job["noise"] = {"snr": [5], "sources": {"pink": "pink"}}
     experiment.run()
     assert experiment.stages_run() == {"features", "scoring"}
-    assert stored(experiment, "codes") - before == (experiment.rows.role == "test").sum()
+    assert stored(experiment, "features") - before == 2 * (experiment.rows.role == "test").sum()
 
 
 def test_one_more_speaker_adds_only_their_recordings_and_models(experiment, manifest):
     newcomer = manifest.speaker == "spk0003"
     experiment.rows = manifest[~newcomer]
     experiment.run()
-    before = stored(experiment, "codes"), stored(experiment, "models")
+    before = stored(experiment, "features"), stored(experiment, "models")
     experiment.rows = manifest
     results = experiment.run()
-    assert stored(experiment, "codes") - before[0] == newcomer.sum()
+    assert stored(experiment, "features") - before[0] == 2 * newcomer.sum()
     assert stored(experiment, "models") - before[1] == len(experiment.job["systems"])
     assert_as_if_fresh(experiment, results)
 
 
-def test_a_file_changed_in_place_changes_only_its_own_scores(experiment):
+def test_a_file_replaced_with_its_size_and_time_kept_changes_only_its_own_scores(experiment):
     at = experiment.rows.index[experiment.rows.role == "test"][0]
     samples, rate = soundfile.read(experiment.rows.path[at])
     experiment.rows.loc[at, "path"] = path = str(experiment.folder / "edited.wav")
     soundfile.write(path, samples, rate)
     before = experiment.run()
+    time = os.stat(path).st_mtime_ns  # noqa: PTH116
     soundfile.write(path, samples[::-1], rate)
+    os.utime(path, ns=(time, time))
     after = experiment.run()
     assert experiment.stages_run() == {"features", "scoring"}
     assert ((after.score != before.score) == (after.segment == experiment.rows.id[at])).all()
@@ -94,18 +99,16 @@ def test_corrected_labels_change_the_metrics_without_any_task(experiment):
     assert experiment.stages_run() == set()
 
 
-def test_editing_a_users_own_system_is_noticed_without_a_new_version(experiment):
-    class Mine(Atbc):
-        def score(self, *arguments):
-            return super().score(*arguments) * 2
-
-    spkdask.register_system("mine", Mine)
-    experiment.job["systems"] = {"mine": {"norm": "none"}}
-    doubled = experiment.run()
-
-    class Mine(Atbc):
-        def score(self, *arguments):
-            return super().score(*arguments) * 4
-
-    spkdask.register_system("mine", Mine)
-    np.testing.assert_allclose(experiment.run().score, 2 * doubled.score, atol=1e-6)
+def test_audio_that_changes_after_its_check_is_never_stored(experiment, monkeypatch):
+    at = experiment.rows.index[experiment.rows.role == "test"][0]
+    samples, rate = soundfile.read(experiment.rows.path[at])
+    experiment.rows.loc[at, "path"] = path = str(experiment.folder / "edited.wav")
+    soundfile.write(path, samples, rate)
+    with monkeypatch.context() as patch, pytest.raises(spkdask.RunError, match="has changed since"):
+        patch.setattr(
+            "spkdask.pipeline.driver.record_needs",
+            lambda *_: soundfile.write(path, samples[::-1], rate),
+        )
+        experiment.run()
+    soundfile.write(path, samples, rate)
+    assert_as_if_fresh(experiment, experiment.run())

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from spkdask.systems import Model, System, Utterance
-from spkdask.systems.panel import Panel, enrol
+from spkdask.systems.scorer import Scorer
 
 
 class Product(System):
@@ -31,18 +31,18 @@ def voice(value):
 def test_norms_match_the_worked_example(norm, expected):
     cohort = [Model("c", voice(value)) for value in (1, 1, 3, 7)]
     impostors = [Utterance("i", voice(value)) for value in (0, 2, 2, 4)]
-    panel = Panel(Product(norm=norm, norm_top=2), {}, cohort=cohort, impostors=impostors)
-    (spread,) = panel.impostor_spreads([Model("claim", voice(5))])
-    assert panel.score(voice(2), [Model("claim", voice(5) | spread)])[0] == pytest.approx(expected)
+    scorer = Scorer(Product(norm=norm, norm_top=2), {}, cohort=cohort, impostors=impostors)
+    claim = Model("claim", scorer.enrol([[voice(5)]]))
+    assert scorer.score(voice(2), [claim])[0] == pytest.approx(expected)
 
 
 def test_enrolment_does_not_depend_on_the_order_of_recordings():
-    recordings = [[Utterance("a", voice(value))] for value in (3, 1, 2)]
-    forwards, backwards = (enrol(Product(), each, {}) for each in (recordings, recordings[::-1]))
+    recordings, scorer = [[voice(value)] for value in (3, 1, 2)], Scorer(Product(), {})
+    forwards, backwards = (scorer.enrol(each) for each in (recordings, recordings[::-1]))
     assert forwards["x"].tolist() == backwards["x"].tolist()
-    assert enrol(Product(), [[], []], {}) is None
+    assert scorer.enrol([[None], [None, voice(1)]]) is None
 
 
 def test_a_score_that_is_not_finite_is_a_fault_not_a_rejection():
     with pytest.raises(ValueError, match=r"Product\.score"):
-        Panel(Product(norm="none"), {}).score(voice(np.nan), [Model("claim", voice(1))])
+        Scorer(Product(norm="none"), {}).score(voice(np.nan), [Model("claim", voice(1))])
