@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from spkdask.evaluation.outside import evaluate_scores, evaluation_text
     from spkdask.evaluation.report import write_report
     from spkdask.evaluation.report_file import is_report
-    from spkdask.evaluation.results import build_results, label_scores, select_speakers
+    from spkdask.evaluation.results import label_scores, select_speakers
     from spkdask.evaluation.tables import breakdown_table, closing_text, summary_table
     from spkdask.evaluation.unusable import unusable_models, unusable_tests
 
@@ -32,7 +32,7 @@ _HOMES = {
     "outside": ("evaluate_scores", "evaluation_text"),
     "report": ("write_report",),
     "report_file": ("is_report",),
-    "results": ("build_results", "label_scores", "select_speakers"),
+    "results": ("label_scores", "select_speakers"),
     "tables": ("breakdown_table", "closing_text", "summary_table"),
     "unusable": ("unusable_models", "unusable_tests"),
 }
@@ -43,7 +43,6 @@ __all__ = [
     "act_dcf",
     "add_system",
     "breakdown_table",
-    "build_results",
     "cllr",
     "closing_text",
     "compare",

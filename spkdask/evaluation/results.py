@@ -105,24 +105,6 @@ def label_scores(
     return results.merge(_measure(evaluator, scores, labels, xr.Variable(list(axes), places)))
 
 
-def build_results(
-    scores: Array,
-    trials: pd.DataFrame,
-    *,
-    systems: Sequence[str],
-    noises: Sequence[str],
-    snrs: Sequence[float],
-    cost: Cost = DEFAULT_COST,
-    seed: int = 0,
-) -> xr.Dataset:
-    """`label_scores` for scores (system, noise, snr, trial), whose first SNR is infinite."""
-    rows = [(NONE, np.inf)] + [(noise, snr) for noise in noises for snr in snrs[1:]]
-    noisy = scores[:, :, 1:].reshape(len(systems), -1, len(trials))
-    flat = np.concatenate([scores[:, 0, :1], noisy], axis=1)
-    table = pd.DataFrame(rows, columns=["noise", "snr"])
-    return label_scores(flat, trials, systems=systems, conditions=table, cost=cost, seed=seed)
-
-
 def select_speakers(results: xr.Dataset, speakers: Iterable[str]) -> xr.Dataset:
     """The trials whose claimed and true speakers are both among `speakers`, measured afresh."""
     speakers = list(speakers)
