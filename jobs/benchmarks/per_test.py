@@ -10,18 +10,21 @@ from timing import best_times
 
 import spkdask
 from spkdask.arrays import Floats
-from spkdask.store.panels import load_models, load_panel
-from spkdask.systems.panel import describe
+from spkdask.systems import Model
 
 TESTS = 60
 
 
 def scorer(run: spkdask.Run, system: str, gender: str, tests: list[Floats]) -> Callable[[], list]:
-    entries = run.entries(system)
-    panel = load_panel(run.folder, run.system(system), entries.panels[gender])
-    claims = set(run.results.speaker.values[run.results.gender == gender])
-    models = load_models(run.folder, [entries.models[name] for name in claims])
-    return lambda: [panel.score(describe(panel.system, x, panel.state), models) for x in tests]
+    trained, rows = run.trained(system), run.rows("enrol", run.cell()[1])
+    judge, claims = (
+        trained.scorer(gender),
+        set(run.results.speaker.values[run.results.gender == gender]),
+    )
+    firsts = rows[rows.model.isin(claims)].drop_duplicates("model").id
+    heard = (run.audio(name, role="enrol").values for name in firsts)
+    models = [Model("", judge.enrol([trained.enrolment_copies(samples)])) for samples in heard]
+    return lambda: [judge.score(trained.describe(samples), models) for samples in tests]
 
 
 def main(out: str) -> None:

@@ -3,11 +3,13 @@
 import contextlib
 import itertools
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -21,16 +23,19 @@ class Usage(NamedTuple):
     child_megabytes: float
     """The peak of the largest child."""
     output: str
+    cpu_seconds: float
+    """Of it and its children."""
 
 
 def measure(*words: object) -> Usage:
-    """Run a command to its end. Memory is resident size, sampled four times a second."""
-    peaks, ended = [0, 0], threading.Event()
+    """Run a command to its end. Memory is each process's peak resident size, as Linux keeps it."""
+    seen: dict[int, tuple[float, float]] = {}
+    ended = threading.Event()
     os.sync()  # or this command would pay for writing out the last one's files
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(list(map(str, words)), stdout=output, stderr=errors, text=True)
-        watcher = threading.Thread(target=_watch, args=(process, peaks, ended))
+        watcher = threading.Thread(target=_watch, args=(process, seen, ended))
         watcher.start()
         process.wait()
         seconds = time.perf_counter() - start
@@ -40,17 +45,24 @@ def measure(*words: object) -> Usage:
         errors.seek(0)
         if process.returncode:
             raise subprocess.SubprocessError(errors.read())
-        return Usage(seconds, peaks[0] / 1e6, peaks[1] / 1e6, output.read())
+        cpu_seconds = sum(cpu for _, cpu in seen.values())
+        own = seen.pop(process.pid, (0, 0))[0]
+        child = max((peak for peak, _ in seen.values()), default=0)
+        return Usage(seconds, own, child, output.read(), cpu_seconds)
 
 
-def _watch(process: subprocess.Popen, peaks: list[int], ended: threading.Event) -> None:
+def _watch(process: subprocess.Popen, seen: dict, ended: threading.Event) -> None:
     """Seldom, since with two workers every moment spent here is taken from them."""
     own, children = psutil.Process(process.pid), []
     for turn in itertools.count():
         if ended.wait(0.25 if turn else 0.05):
             return
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if turn % 8 == 0:
+        if turn % 8 == 0:
+            with contextlib.suppress(psutil.NoSuchProcess):
                 children = own.children(recursive=True)
-            peaks[0] = max(peaks[0], own.memory_info().rss)
-            peaks[1] = max([peaks[1], *(child.memory_info().rss for child in children)])
+        for each in (own, *children):
+            with contextlib.suppress(psutil.NoSuchProcess, OSError):
+                if peak := re.search(
+                    r"VmHWM:\s*(\d+)", Path(f"/proc/{each.pid}/status").read_text()
+                ):
+                    seen[each.pid] = int(peak[1]) * 1024 / 1e6, sum(each.cpu_times()[:2])

@@ -82,10 +82,10 @@ def time_run(job: Path, shape: str, workers: int) -> Timing:
 
 
 def task_rate(count: int = 2000) -> float:
-    """Empty tasks a second, submitted one by one as the driver does."""
+    """Empty tasks a second, submitted together."""
     with local_client(2) as client:
         start = time.perf_counter()
-        client.gather([client.submit(abs, number) for number in range(count)])
+        client.gather(client.map(abs, range(count)))
         return count / (time.perf_counter() - start)
 
 

@@ -17,20 +17,21 @@ from processes import SPKDASK, measure
 import spkdask
 
 HERE = Path(__file__).parent
+JOB = HERE / "whole-job.toml"
+
+
+def settings(manifest: Path) -> list[str]:
+    noises = [f"noise.sources.{n}={manifest.parent}/noise/{n}.ogg" for n in ("street", "cafe")]
+    return [f"--set={change}" for change in (f"corpus.manifest={manifest}", *noises)]
 
 
 def main(manifest: Path) -> None:
-    changes = [f"corpus.manifest={manifest}"]
-    changes += [
-        f"noise.sources.{name}={manifest.parent}/noise/{name}.ogg" for name in ("street", "cafe")
-    ]
     with tempfile.TemporaryDirectory() as out:
-        options = [f"--set={change}" for change in changes]
-        ours = measure(*SPKDASK, "run", HERE / "whole-job.toml", "--out", out, *options)
+        ours = measure(*SPKDASK, "run", JOB, "--out", out, *settings(manifest))
         results = spkdask.open_results(out)
     theirs = measure(sys.executable, HERE / "hand_built.py", manifest)
     print(f"spkdask {ours.seconds:.0f} s, hand-built {theirs.seconds:.0f} s: ", end="")
-    print(f"{theirs.seconds / ours.seconds:.1f} times as fast\n")
+    print(f"{theirs.seconds / ours.seconds:.2f} times as fast\n")
     print("| EER (%) | Clean, ours | Clean, peer | Noisy mean, ours | Noisy mean, peer |")
     print("|---|--:|--:|--:|--:|")
     for system, (clean, *noisy) in json.loads(theirs.output).items():

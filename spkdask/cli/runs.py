@@ -52,6 +52,10 @@ def run(
         raise InputError(
             "--detach and --tls-* are for a running scheduler; add --scheduler ADDRESS"
         )
+    if not (scheduler or cluster or dry_run):
+        from spkdask.pipeline.forking import start_fork_server
+
+        start_fork_server()
 
     from spkdask.evaluation import closing_text, format_table
     from spkdask.pipeline import clusters, running

@@ -16,8 +16,8 @@ from pydantic import Field
 from spkdask.errors import InputError, RunError
 from spkdask.job import read_toml, validated
 from spkdask.job.schema import Table
+from spkdask.pipeline.forking import WORKER_ENVIRONMENT, interrupts_hidden_from_workers
 from spkdask.pipeline.supervision import (
-    interrupts_hidden_from_workers,
     script_hidden_from_workers,
     supervised,
 )
@@ -34,9 +34,9 @@ LOCAL_SETTINGS = {
     "distributed.admin.system-monitor.interval": "5s",
     "distributed.scheduler.work-stealing-interval": "100ms",  # tasks follow their inputs' worker
     "distributed.admin.large-graph-warning-threshold": "1GB",
-    # Dask's default returns each temporary array to the kernel, to be faulted in again.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 27,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
+    **{
+        f"distributed.nanny.pre-spawn-environ.{k}": value for k, value in WORKER_ENVIRONMENT.items()
+    },
 }
 
 

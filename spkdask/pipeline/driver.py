@@ -11,8 +11,7 @@ import xarray as xr
 from spkdask.arrays import Floats
 from spkdask.corpus.inspection import inspect_locally
 from spkdask.errors import RunError
-from spkdask.evaluation import label_scores
-from spkdask.evaluation.report_file import is_report
+from spkdask.evaluation import is_report, label_scores
 from spkdask.hashing import digest
 from spkdask.job import Job
 from spkdask.pipeline import tasks

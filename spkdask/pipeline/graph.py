@@ -86,10 +86,7 @@ class Cluster(ExitStack):
 
     def _submit(self, tasks: Sequence[Task], site: Site, gather: bool) -> list[Any]:
         self._submissions += 1  # a graph that failed may still be on the scheduler
-        keys = {
-            task: (task.stage, f"{digest(site.key, task.batches, task.part)}.{self._submissions}")
-            for task in tasks
-        }
+        keys = task_keys(tasks, site, self._submissions)
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         resources = {name for worker in workers for name in worker["resources"]}
         outputs = _outputs(tasks)
@@ -123,6 +120,14 @@ class Cluster(ExitStack):
                 with suppress(queue.Empty):
                     return ended.get(timeout=POLL_SECONDS)
             self.count_workers()
+
+
+def task_keys(tasks: Sequence[Task], site: Site, submission: int) -> dict[Task, Key]:
+    """Dask groups tasks by their key's first part, and so shows them by stage."""
+    return {
+        task: (task.stage, f"{digest(site.key, task.batches, task.part)}.{submission}")
+        for task in tasks
+    }
 
 
 def _outputs(tasks: Sequence[Task]) -> list[Task]:

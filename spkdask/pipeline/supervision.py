@@ -3,12 +3,10 @@
 import asyncio
 import inspect
 import logging
-import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from multiprocessing import resource_tracker
 from typing import Any
 
 REFILL_SECONDS = 2.0
@@ -36,23 +34,6 @@ def supervised(cluster: Any, size: int | None) -> Iterator[None]:
         finally:
             ended.set()
             refilling.join()
-
-
-@contextmanager
-def interrupts_hidden_from_workers() -> Iterator[None]:
-    """A terminal sends Ctrl-C to the workers too, and each would print a traceback.
-
-    A cluster's thread inherits the signals blocked here, and so does every process that it starts.
-    """
-    if sys.platform == "win32":
-        yield
-        return
-    resource_tracker.ensure_running()  # starting it later would lift the block
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager

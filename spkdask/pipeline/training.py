@@ -20,7 +20,7 @@ from spkdask.systems.background import Background
 from spkdask.systems.steps import Step, describing
 
 MOST_PARTS = 256  # in one round: a larger background gives each task several chunks
-SUMS_PER_TASK = 16
+SUMS_PER_TASK = 4  # an i-vector's statistics may take 150 MB
 ONLY_ITEM = np.zeros(1, np.uint64)
 
 

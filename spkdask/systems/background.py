@@ -155,10 +155,10 @@ class Background:
         return table[["seconds"]].iloc[np.argsort(turn.to_numpy(), kind="stable")]
 
     def _enrolments(self, system: System, usual: float, most: int) -> Enrolments:
-        """Speakers with half the usual enrolment, or else the longest, each cut to about it."""
+        """Speakers with enough speech, or else the longest, each cut to about the usual."""
         totals = self._table.groupby("rank")["seconds"].sum()
         fewest = max(SMALLEST_COHORT, system.rival_count + 1)
-        enough = min([usual / 2, *totals.nlargest(fewest)])
+        enough = min([usual * system.cohort_share, *totals.nlargest(fewest)])
         chosen = self._table[self._table["rank"].isin(totals.index[totals >= enough][:most])]
         before = chosen.groupby("rank")["seconds"].cumsum() - chosen["seconds"]
         return Enrolments.of(chosen[before < usual].sort_values("rank", kind="stable"), "rank")

@@ -64,6 +64,9 @@ class System(BaseModel):
     enrols_copies: ClassVar[bool] = True
     """Whether `enrol` gets noisy copies too under `augment`, or only the background does."""
 
+    cohort_share: ClassVar[float] = 0.5
+    """A background speaker needs this share of the usual enrolment to be in the cohort."""
+
     preferred_rate: ClassVar[int | None] = None
     """The sample rate of a job that states none, if its audio allows."""
 

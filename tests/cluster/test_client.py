@@ -1,16 +1,22 @@
 """Clients that are killed or interrupted, and the clusters that they start."""
 
+import dataclasses
+import json
 import os
+import re
 import signal
 import sys
+import urllib.request
 
 import dask
 import psutil
 import pytest
+from distributed import Client, Scheduler, SpecCluster, Worker, get_worker
 
 import spkdask
 from spkdask import InputError
 from spkdask.pipeline.clusters import ClusterFile, scheduler_client
+from spkdask.systems.maxpool import MaxPool
 from tests.cluster.processes import (
     CLUSTER,
     SPKDASK,
@@ -65,7 +71,7 @@ def test_ctrl_c_stops_a_default_run_which_listens_only_on_loopback(
 
 def test_ctrl_c_while_workers_start_shows_no_traceback(job, out, launch):
     with Process(*SPKDASK, "run", job, "--out", out, "--workers", 1, **launch) as client:
-        client.until(lambda: len(client.family()) > 2)
+        client.until(lambda: len(client.family()) > 3)
         family = client.family()
         os.killpg(client.pid, signal.SIGINT)
         assert client.wait() == 130
@@ -87,6 +93,59 @@ def test_a_cluster_file_listens_only_on_loopback_and_refuses_a_second_run(
         hold.release()
         assert first.wait() == 0
     check_scores(out)
+
+
+def test_an_adaptive_cluster_that_starts_with_no_worker_scales_to_the_job(
+    job, out, tmp_path, check_scores
+):
+    (file := tmp_path / "adaptive.toml").write_text(f"adaptive = true{LOCAL_CLUSTER}")
+    with ClusterFile.read(str(file)).client() as client:
+        assert not client.nthreads()
+        spkdask.run(job, out, client, progress=False)
+    check_scores(out)
+
+
+def test_the_dashboard_shows_the_whole_job_by_stage_on_loopback(job, out, launch, trap):
+    pytest.importorskip("bokeh")
+    hold = trap("dictionary", "hold")
+    command = [*SPKDASK, "run", job, "--out", out, "--workers", 1, "--dashboard"]
+    with Process(*command, **launch) as client:
+        client.until(lambda: hold.victim)
+        address = re.search(r"Dashboard: (http://127\.0\.0\.1:\d+)/status", client.output)[1]
+        fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+        assert b"Bokeh" in fetch(f"{address}/status").read()
+        assert not listening_beyond_loopback(client.family())
+        scheduler = json.load(fetch(f"{address}/json/identity.json"))["address"]
+        with scheduler_client(scheduler) as other:
+            stages = other.run_on_scheduler(
+                lambda dask_scheduler: list(dask_scheduler.task_prefixes)
+            )
+        assert {"dictionary", "features", "background", "enrolment", "scoring"} <= set(stages)
+
+
+def test_a_step_runs_only_on_workers_that_have_its_resource(job, out):
+    class Accelerated(MaxPool):
+        def steps(self):
+            return [dataclasses.replace(step, resource="GPU") for step in super().steps()]
+
+        def features(self, samples):
+            assert get_worker().state.total_resources
+            return super().features(samples)
+
+    spkdask.register_system("accelerated", Accelerated)
+    table = {"atoms": 8, "cohort_size": 2}
+    tables = {"corpus": {"manifest": job.parent / "corpus.csv"}, "systems": {"accelerated": table}}
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    workers = {
+        name: {"cls": Worker, "options": loopback | {"nthreads": 1, "resources": resources}}
+        for name, resources in {"a": {}, "b": {}, "c": {"GPU": 1}}.items()
+    }
+    scheduler = {"cls": Scheduler, "options": loopback | {"dashboard": False}}
+    with (
+        SpecCluster(workers, scheduler) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        assert spkdask.run(tables, out, client, progress=False).score.notnull().all()
 
 
 def test_a_client_whose_scheduler_dies_says_so(job, out, launch):

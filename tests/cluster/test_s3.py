@@ -9,9 +9,11 @@ import pytest
 
 import spkdask
 from spkdask import InputError
+from spkdask.corpus import read_trials
 from spkdask.store.cleaning import clean
 from spkdask.store.folder import RunFolder
 from spkdask.store.lease import Lease
+from spkdask.store.results import write_results
 from tests.cluster.processes import CLUSTER, SPKDASK, finish, holding
 
 s3fs = pytest.importorskip("s3fs")
@@ -53,6 +55,23 @@ def test_a_job_runs_repairs_and_replaces_its_results_on_s3(s3, check_scores):
     assert s3.cat_file(neighbour)
 
 
+def test_what_another_machine_rewrites_on_s3_is_seen_afresh(s3, reference):
+    """The second file system shares no cache with this process's own."""
+    other, results = (
+        fsspec.filesystem("s3", skip_instance_cache=True),
+        spkdask.open_results(reference),
+    )
+    folder = RunFolder.create("s3://spkdask/rewritten")
+    write_results(folder, results[["score"]].drop_vars("target"))
+    assert "eer" not in spkdask.open_results(folder.url)
+    other.put(f"{reference}/results.zarr/", "spkdask/rewritten/results.zarr", recursive=True)
+    assert spkdask.open_results(folder.url).identical(results)
+    for lines in (b"a x target\n", b"a x target\nb x nontarget\n"):
+        other.pipe_file("spkdask/lists/trials.txt", lines)
+        assert len(read_trials("s3://spkdask/lists/trials.txt")) == lines.count(b"\n")
+        s3.ls("spkdask/lists")
+
+
 def test_only_one_run_holds_a_folder_on_s3(s3):
     folder = RunFolder.create("s3://spkdask/leased")
     with Lease(folder, "first"):
@@ -65,7 +84,7 @@ def test_only_one_run_holds_a_folder_on_s3(s3):
 
 
 def test_a_missing_bucket_is_bad_input(s3, job):
-    with pytest.raises(InputError, match="s3://absent/run: cannot be made"):
+    with pytest.raises(InputError, match="s3://absent/run/store: cannot be made"):
         spkdask.run(job, "s3://absent/run")
 
 
