@@ -12,13 +12,14 @@ import pytest
 import soxr
 from pydantic import ValidationError
 
+import spkdask
 from spkdask.corpus.audio import read_audio
 from spkdask.errors import InputError
 from spkdask.systems.base import Model
 from spkdask.systems.embedding import Embedding, network, runtime
-from spkdask.systems.fitting import fit
+from spkdask.systems.embedding.focus import clearest_frames
 from spkdask.systems.hybrid import Hybrid
-from spkdask.systems.plda import unit
+from spkdask.systems.plda import covariances, scatter, unit
 from spkdask.systems.steps import transformed
 from tests.frontend.test_filterbank import kaldi_filterbank
 from tests.systems.tiny_network import write_network
@@ -91,11 +92,31 @@ def test_a_network_that_rounding_ruins_runs_in_floating_point(tmp_path, speech):
 
 
 def test_a_trained_back_end_sees_what_a_last_rectifier_would_hide(tiny, tmp_path, speech):
-    whole = vector(speech, network=tiny, backend="wccn", scale=1)
+    whole = vector(speech, network=tiny, backend="wccn", scale=1, focus=False)
     assert whole.min() < 0
     np.testing.assert_array_equal(vector(speech, network=tiny), np.maximum(whole, 0))
     linear = write_network(tmp_path / "linear.onnx", rectified=False)
     np.testing.assert_array_equal(vector(speech, network=linear), whole)
+
+
+def test_focus_makes_a_vector_the_same_at_any_level_and_with_any_pauses(tiny, speech):
+    def gap(changed, **options):
+        first, second = (vector(x, network=tiny, **options) for x in (speech, changed))
+        return np.linalg.norm(first - second) / np.linalg.norm(first)
+
+    assert gap(speech / 256, focus=True) < 1e-3 < gap(speech / 256)
+    paused = np.pad(speech, 2 * len(speech))
+    assert gap(paused, focus=True) < gap(paused) / 3
+
+
+def test_the_clearest_frames_are_those_of_the_loudest_talker():
+    powers = np.random.default_rng(0).exponential(1, (1000, 80)).astype(np.float32)
+    powers[:, :10] *= 1000  # a steady rumble, louder than anyone
+    powers[100:300, 30:] *= 1e9
+    powers[600:700, 30:] *= 1e5
+    kept = clearest_frames(powers)
+    assert kept[100:300].all()
+    assert not kept[320:].any()
 
 
 def test_the_network_never_sees_over_a_minute(tiny, speech, monkeypatch):
@@ -124,6 +145,19 @@ def test_a_network_is_loaded_once_and_keyed_by_its_content(tiny, tmp_path):
     write_network(copy, seed=1)
     assert network.load_network(str(copy), "int8") is not network.load_network(tiny, "int8")
     assert Embedding(network=str(copy)).steps()[0].recipe != recipe
+
+
+def test_wccn_counts_a_share_of_the_variance_between_speakers_as_within():
+    rng = np.random.default_rng(0)
+    voices = rng.normal(size=(40, 1, 6)) @ rng.normal(size=(6, 6))
+    vectors = unit(voices + rng.normal(size=(40, 5, 6)) @ rng.normal(0, 0.3, (6, 6)))
+    system = Embedding(network="unused", ridge=0, session_share=0.7)
+    state = system._basis("lda", scatter(vectors))
+    mean, within, between = covariances(scatter(vectors))
+    whitener = np.linalg.cholesky(np.linalg.inv(within + 0.7 * between))
+    expected = unit((vectors[:, 0] - mean) @ whitener)
+    found = np.array([system.vector({"vector": own[:1]}, state) for own in vectors])
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-4)
 
 
 FAULTS = {
@@ -189,26 +223,50 @@ def test_a_url_is_downloaded_once(tiny, tmp_path, monkeypatch):
     assert len(list(tmp_path.rglob("*.*"))) == 2
 
 
-def test_hybrid_is_the_weighted_sum_of_its_parts_and_tells_voices_apart(tiny, manifest):
-    background = manifest[manifest.role == "background"].groupby("speaker").head(1)[:8]
-    system = Hybrid(network=tiny, sparse_weight=0.4)
-    trained = fit(system, background.path, list(background.speaker))
-    first = manifest[manifest.role != "background"].groupby(["role", "speaker"]).head(1)
-    first = first.sort_values("speaker")
-    enrolments, tests = (
-        [read_audio(path, sample_rate=8000) for path in first.path[first.role == role]]
-        for role in ("enrol", "test")
-    )
+@pytest.fixture(scope="module")
+def run(tiny, manifest, local_cluster, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("networks")
+    (copy := folder / "tiny.onnx").write_bytes(Path(tiny).read_bytes())
+    manifest.groupby(["role", "speaker"]).head(2).to_csv(folder / "corpus.csv", index=False)
+    systems = {
+        "hybrid": {"network": copy, "sparse_weight": 0.4},
+        "embedding": {"network": copy},
+        "plain": {"kind": "embedding", "network": copy, "backend": "cosine"},
+        "robust": {},
+    }
+    job = {"corpus": {"manifest": folder / "corpus.csv"}, "systems": systems}
+    spkdask.run(job, folder / "run", local_cluster, progress=False)
+    return folder / "run"
 
-    def scores(trained):
-        scorer = trained.scorer()
-        models = [Model("", scorer.enrol([trained.enrolment_copies(x)])) for x in enrolments]
-        return np.array([scorer.score(trained.describe(test), models) for test in tests])
 
-    fused, parts = scores(trained), {name: scores(part) for name, part in trained.parts.items()}
-    np.testing.assert_allclose(fused, 0.6 * parts["network"] + 0.4 * parts["sparse"], atol=1e-6)
-    for matrix in (fused, parts["network"]):
-        assert np.diag(matrix).mean() > matrix.mean() + matrix.std() / 2
+def test_a_plain_score_is_the_cosine_with_the_mean_unit_vector(run, tiny, manifest):
+    results = spkdask.open_results(run).sel(system="plain").squeeze().isel(trial=0)
+    rows = manifest.groupby(["role", "speaker"]).head(2)
+    own = rows[(rows.role == "enrol") & (rows.speaker == results.claimed_speaker.item())]
+    paths = [*rows.path[rows.id == results.segment.item()], *own.path]
+    test, *enrolled = (unit(vector(read_audio(p, sample_rate=8000), network=tiny)) for p in paths)
+    assert float(results.score) == pytest.approx(test @ unit(np.mean(enrolled, axis=0)), abs=1e-6)
+
+
+def test_hybrid_is_the_weighted_sum_of_its_parts_and_tells_voices_apart(run):
+    results = spkdask.open_results(run)
+    hybrid, *parts = results.score.sel(system=["hybrid", "embedding", "robust"]).values
+    np.testing.assert_allclose(hybrid, 0.6 * parts[0] + 0.4 * parts[1], atol=1e-5)
+    assert results.eer.sel(system="hybrid").item() < 0.3
+
+
+def test_an_exported_hybrid_carries_its_network_and_scores_as_the_run_did(run, manifest, tmp_path):
+    spkdask.save(spkdask.open_run(run).trained("hybrid"), tmp_path / "model")
+    trained = spkdask.load((tmp_path / "model").rename(tmp_path / "moved"))
+    assert Path(trained.parts["network"].system.network).parent == tmp_path / "moved"
+    trial = spkdask.open_results(run).sel(system="hybrid").squeeze().isel(trial=0)
+    rows = manifest.groupby(["role", "speaker"]).head(2)
+    own = rows[(rows.role == "enrol") & (rows.speaker == trial.claimed_speaker.item())]
+    paths = [*rows.path[rows.id == trial.segment.item()], *own.path]
+    test, *enrolled = (trained.describe(read_audio(path, sample_rate=8000)) for path in paths)
+    scorer = trained.scorer(own.gender.iloc[0])
+    model = Model("", scorer.enrol([[each] for each in enrolled]))
+    assert scorer.score(test, [model])[0] == pytest.approx(float(trial.score), abs=1e-2)
 
 
 @pytest.mark.parametrize(
