@@ -12,6 +12,10 @@ from spkdask.frontend.framing import fft_size, frame_sizes, power_spectra
 # the room and the coder, and noise replaces it first.
 POWER_FLOOR = np.float32(1e-6)
 
+# The mel scale is linear up to a knee, and then rises by 27 mels for each factor of 6.4.
+KNEE_HERTZ, KNEE_MELS = 1000.0, 15.0
+LOG_STEP = np.log(6.4) / 27
+
 
 def mfcc(
     samples: Floats,
@@ -36,11 +40,23 @@ def mfcc(
 
 @cache
 def mel_filters(sample_rate: int, n_fft: int, n_bands: int, low_hertz: float) -> Floats:
-    """librosa's triangular filters, as a matrix (bins, bands)."""
-    import librosa.filters
+    """Triangles of equal area on Slaney's mel scale, as a matrix (bins, bands).
 
-    filters = librosa.filters.mel(sr=sample_rate, n_fft=n_fft, n_mels=n_bands, fmin=low_hertz)
-    return np.ascontiguousarray(filters.T)
+    They equal librosa's, which takes longer to import than a verifier takes to do everything else.
+    """
+    mels = np.linspace(_mel(low_hertz), _mel(sample_rate / 2), n_bands + 2)
+    above_knee = KNEE_HERTZ * np.exp((mels - KNEE_MELS) * LOG_STEP)
+    edges = np.where(mels < KNEE_MELS, mels * KNEE_HERTZ / KNEE_MELS, above_knee)
+    low, peak, high = edges[:-2], edges[1:-1], edges[2:]
+    hertz = np.fft.rfftfreq(n_fft, 1 / sample_rate)[:, None]
+    triangles = np.minimum((hertz - low) / (peak - low), (high - hertz) / (high - peak)).clip(0)
+    return (triangles.astype(np.float32) * (2 / (high - low))).astype(np.float32)
+
+
+def _mel(hertz: float) -> float:
+    if hertz < KNEE_HERTZ:
+        return hertz * KNEE_MELS / KNEE_HERTZ
+    return KNEE_MELS + np.log(hertz / KNEE_HERTZ) / LOG_STEP
 
 
 @cache

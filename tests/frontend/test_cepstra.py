@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from spkdask.frontend.framing import frame_energies, framed
-from spkdask.frontend.mfcc import mfcc
+from spkdask.frontend.mfcc import mel_filters, mfcc
 from spkdask.frontend.plp import all_pole_cepstra, bark_filters, plp
 from spkdask.frontend.trajectories import deltas, warp, with_deltas
 
@@ -91,3 +91,12 @@ def test_digital_silence_of_any_length_gives_finite_cepstra(analyse, length):
 def test_frame_energy_is_the_variance_whatever_the_offset():
     expected = framed(hiss(1), sample_rate=8000).var(axis=1)
     np.testing.assert_allclose(frame_energies(hiss(1) + 30, sample_rate=8000), expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("rate", "n_fft", "bands", "low"),
+    [(8000, 256, 40, 100), (8000, 256, 32, 0), (16000, 512, 24, 1200)],
+)
+def test_mel_filters_are_librosas(rate, n_fft, bands, low):
+    expected = librosa.filters.mel(sr=rate, n_fft=n_fft, n_mels=bands, fmin=low)
+    np.testing.assert_allclose(mel_filters(rate, n_fft, bands, low), expected.T, 1e-7, 1e-12)
