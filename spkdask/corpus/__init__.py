@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from spkdask.corpus.audio import as_samples, conform, read_audio, read_utterance
+    from spkdask.corpus.audio import as_samples, read_audio, read_utterance
     from spkdask.corpus.inspection import AudioFile, inspect_audio
     from spkdask.corpus.librispeech import prepare_librispeech
     from spkdask.corpus.load import Corpus, load_corpus
@@ -27,7 +27,6 @@ __all__ = [
     "Protocol",
     "as_samples",
     "audio_files",
-    "conform",
     "file_stamps",
     "inspect_audio",
     "load_corpus",
@@ -44,7 +43,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "audio": ("as_samples", "conform", "read_audio", "read_utterance"),
+    "audio": ("as_samples", "read_audio", "read_utterance"),
     "inspection": ("AudioFile", "inspect_audio"),
     "librispeech": ("prepare_librispeech",),
     "load": ("Corpus", "load_corpus"),

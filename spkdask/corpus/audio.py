@@ -90,12 +90,6 @@ def read_utterance(row: Any, *, sample_rate: int) -> Floats:
     )
 
 
-def conform(
-    samples: ArrayLike, *, rate: int, sample_rate: int, channel: int | None = None
-) -> Floats:
-    return as_samples(samples, rate=rate, sample_rate=sample_rate, channel=channel)
-
-
 def _read(
     sound: Sound,
     first: int = 0,

@@ -20,6 +20,7 @@ from spkdask.systems import System
 from spkdask.systems.saving import read_saved, require_new, save
 from spkdask.systems.trained import Trained
 from spkdask.verifier.decision import Thresholds, operating_point
+from spkdask.verifier.exported import Policy
 from spkdask.verifier.rescoring import described, scores_of, with_background_rivals
 from spkdask.verifier.speakers import create_speakers
 
@@ -35,11 +36,13 @@ def export(
     cost: Cost | None = None,
     false_accept_rate: float | None = None,
     speakers: Iterable[str] | None = None,
+    like_run: bool = False,
 ) -> Path:
     """Write `system` of the run in `out` as a model for `Verifier`, in the new folder `to`.
 
     The default operating point is the job's cost. The calibration is fitted on the trials in all
-    conditions: all of them, or those among `speakers`.
+    conditions: all of them, or those among `speakers`. `like_run` states that callers are like
+    those trials in channel and population, so that claims are judged even without local voices.
     """
     folder, run = require_new(to), open_run(out)
     trained = run.trained(system)
@@ -48,6 +51,11 @@ def export(
     if not trained.system.hears_audio:
         raise InputError(
             f"{system}: scores stored vectors and cannot hear a caller; export another"
+        )
+    if like_run and run.results.attrs.get("synthetic"):
+        raise InputError(
+            f"{run.folder.url}: has generated voices, which no caller is like; export it without "
+            "like_run (--like-run), and give the model local voices"
         )
     point = operating_point(cost, false_accept_rate) or cost_of(run.results)
     cells = [at for at, cell in enumerate(run.catalog.cells) if cell.seed == run.cell()[1].seed]
@@ -64,7 +72,7 @@ def export(
         trained,
         folder,
         probes=_probes(run, system, trained) if len(trained.scorers) > 1 else [],
-        settings={"thresholds": {name: each.model_dump() for name, each in thresholds.items()}},
+        settings=Policy(thresholds=thresholds, like_run=like_run).model_dump(),
         finish=create_speakers,
     )
 

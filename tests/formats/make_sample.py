@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 
 import spkdask
-from spkdask.corpus import synthesize
+from spkdask.corpus import read_audio, synthesize
+from spkdask.verifier.exported import read_exported
 
 SYSTEMS = {
     "maxpool": {"atoms": 16},
@@ -29,10 +30,17 @@ def observe(folder):
         "codes": [abs(run.codes("atbc")).sum().values.item()],
         "atoms": run.dictionary("maxpool").values[0, 0].tolist(),
         "trials": [run.trial(system, speaker, segment).score for system in systems],
-        "llrs": [
-            spkdask.Verifier(folder / s).verify("ann", folder / "call.wav").llr for s in systems
-        ],
+        "llrs": [uncorrected_llr(folder / system, folder / "call.wav") for system in systems],
     }
+
+
+def uncorrected_llr(model, call):
+    """The score under the run's own calibration. A decision's `llr` also rests on local voices."""
+    exported = read_exported(model)
+    samples = read_audio(call, sample_rate=exported.trained.system.sample_rate)
+    setting = exported.trained.setting(exported.trained.describe(samples))
+    fitted = exported.policy.for_tests(setting)
+    return fitted.calibration(spkdask.Verifier(model).verify("ann", call).score).item()
 
 
 def main(target):

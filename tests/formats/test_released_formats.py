@@ -24,6 +24,17 @@ def test_what_a_release_stored_opens_whole(sample, tmp_path):
         assert found[name] == pytest.approx(expected, rel=1e-3, abs=1e-3), name
 
 
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.stem)
+def test_a_released_model_waits_for_local_voices_and_is_only_read(sample, manifest, tmp_path):
+    shutil.unpack_archive(sample, tmp_path)
+    database = max(tmp_path.glob("*/speakers.sqlite"))
+    released, verifier = database.read_bytes(), spkdask.Verifier(database.parent)
+    assert "too few local voices" in verifier.verify("ann", tmp_path / "call.wav").reason
+    assert database.read_bytes() == released
+    verifier.adapt(manifest[manifest.role == "test"].groupby("speaker").path.first().tolist())
+    assert verifier.verify("ann", tmp_path / "call.wav").llr is not None
+
+
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
     shutil.unpack_archive(SAMPLES[0], tmp_path)
     (tmp_path / "run/store/format.json").write_text('{"version": 99}')
