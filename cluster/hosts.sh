@@ -48,7 +48,7 @@ options+=(--protocol "$protocol")
 if [[ $role == scheduler ]]; then
     # By default, the tasks of a worker that has fallen silent wait for five minutes.
     export DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL=${DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL:-60s}
-    exec "${dask[@]}" scheduler "${options[@]}" --port "$port" --preload spkdask.pipeline.worksite
+    exec "${dask[@]}" scheduler "${options[@]}" --port "$port" --preload spkdask.pipeline.tasks
 fi
 
 # Dask's default returns each temporary array to the kernel, to be faulted in again.

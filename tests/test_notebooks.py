@@ -5,13 +5,17 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from tests.systems.tiny_network import write_network
+
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """A copy, so that the notebooks share one run and leave nothing in the checkout."""
-    return shutil.copytree(NOTEBOOKS, tmp_path_factory.mktemp("checkout") / "notebooks")
+    copy = shutil.copytree(NOTEBOOKS, tmp_path_factory.mktemp("checkout") / "notebooks")
+    write_network(copy / "network.onnx")
+    return copy
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in NOTEBOOKS.glob("*.ipynb")))

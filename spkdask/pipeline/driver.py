@@ -31,7 +31,7 @@ from spkdask.store.inspections import Inspections, remember
 from spkdask.store.results import finish_replacing, whole_results, write_results
 
 REPAIRS_PER_BATCH = 2
-FILES_WORTH_A_CLUSTER = 5000
+FILES_WORTH_A_CLUSTER = 1000
 REPORT = "report.html"
 LIBRARIES = ["spkdask", *NUMERIC_LIBRARIES, "dask", "distributed", "zarr", "xarray"]
 SNR_DEFINITIONS = {

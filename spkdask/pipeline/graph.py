@@ -43,9 +43,11 @@ class Cluster(ExitStack):
         problems = []
         self.count_workers()
         try:
-            self.client.run_on_scheduler(version, "spkdask")
+            theirs = self.client.run_on_scheduler(version, "spkdask")
         except PackageNotFoundError:
-            problems.append(f"the scheduler has no spkdask; install version {site.version} there")
+            theirs = None
+        if theirs != version("spkdask"):
+            problems.append(f"the scheduler lacks spkdask {site.version}; install it there")
         for address, found in self.client.run(obstacles, site, on_error="return").items():
             if isinstance(found, OSError):
                 continue  # it has just left the cluster
@@ -90,7 +92,7 @@ class Cluster(ExitStack):
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         resources = {name for worker in workers for name in worker["resources"]}
         outputs = _outputs(tasks)
-        self.monitor.expect(Counter(task.stage for task in outputs))
+        self.monitor.expect(Counter(t.stage for t in sorted(outputs, key=lambda t: -t.priority)))
         graph = build_graph(keys, site, resources)
         futures = self.client.get(graph, [keys[task] for task in outputs], sync=False)
         try:

@@ -1,7 +1,10 @@
 """Remove from a store what no run on it needs, and whatever is damaged."""
 
+import re
 import uuid
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from spkdask.corpus.paths import Location
@@ -15,7 +18,7 @@ from spkdask.store.results import whole_results
 
 NEEDS = "runs"
 STORE_IN_USE = "store/store.json"
-DRAFTS = "results.draft/"
+BATCH = re.compile(r"([a-z]+(?:/[0-9a-f]{24}){2})/")  # nothing else in the folder is ours to remove
 
 
 class Cleaned(NamedTuple):
@@ -26,9 +29,13 @@ class Cleaned(NamedTuple):
 
 def record_needs(folder: RunFolder, store: Store, purpose: str, batches: Iterable[str]) -> None:
     """Note in the store what a run's "plan" or its "results" need, so that cleaning spares it."""
-    name = f"{NEEDS}/{_name_of(folder, store)}-{purpose}.json"
-    store.write_record(name, {"run": folder.url, "batches": sorted(batches)})
-    folder.write_record(STORE_IN_USE, None if store == folder.own_store else store.url)
+    own, record = folder.own_store, {"run": folder.url, "batches": sorted(batches)}
+    if store != own:
+        # Copies of a folder share its identity, and may go on to need other things.
+        store.write_record(f"{NEEDS}/{digest(folder.url, own.identity())}-{purpose}.json", record)
+        record["batches"] = []
+    own.write_record(f"{NEEDS}/own-{purpose}.json", record)
+    folder.write_record(STORE_IN_USE, None if store == own else store.url)
 
 
 def clean(folder: RunFolder, forget: Sequence[Location] = ()) -> Cleaned:
@@ -50,34 +57,31 @@ def clean(folder: RunFolder, forget: Sequence[Location] = ()) -> Cleaned:
 def _clean(store: Store, needed: set[str], forgotten: set[str]) -> Cleaned:
     # Files first: a run that starts meanwhile records its needs before it writes a batch.
     files = store.find("")
-    for name in store.find(NEEDS):
-        if name.endswith(".json") and not (record := store.read_record(name)):
+    records = [name for name in store.find(NEEDS) if name.endswith(".json")]
+    for name in records:
+        if not (record := store.read_record(name)):
             raise RunError(
                 f"{store.url}/{name}: is damaged, so what its run needs is not known; run that "
                 "job again, or delete this file if the run is gone. Nothing was removed"
             )
-        if name.endswith(".json") and record["run"] in forgotten:
+        if record["run"] in forgotten:
             store.remove(name)
-        elif name.endswith(".json"):
+        else:
             needed.update(record["batches"])
-    parts = (name.split("/") for name in files if not name.startswith(DRAFTS))
-    batches = {"/".join(each[:3]) for each in parts if len(each) > 3}
-    needed = needed or batches  # if nothing says what is needed, anything may be
+    batches = {found[1] for name in files if (found := BATCH.match(name))}
+    if not (records or needed):  # nothing says what is needed, so anything may be
+        needed = batches
     # A batch without its mark may be one that another run is writing.
     marked = (batch for batch in batches & needed if f"{batch}/zarr.json" in files)
     damaged = {batch for batch in marked if _is_damaged(store, batch)}
     for batch in (batches - needed) | damaged:
         discard_batch(store, batch)
-    for shelf in _shelves(batches) - _shelves(needed):
-        store.remove(shelf)
+    for shelf in _shelves(batches) - _shelves(needed) if store.is_local else ():
+        with suppress(OSError):  # another run has begun to write there
+            Path(store.path(shelf)).rmdir()
     left = store.find("")
     freed = sum(size for name, size in files.items() if name not in left)
     return Cleaned(len(batches - needed), len(damaged), freed)
-
-
-def _name_of(folder: RunFolder, store: Store) -> str:
-    """Copies of a folder share its identity, and may go on to need other things."""
-    return "own" if store == folder.own_store else digest(folder.url, folder.own_store.identity())
 
 
 def _shelves(batches: set[str]) -> set[str]:

@@ -1,6 +1,8 @@
 """What is known of each audio file, kept for as long as the file shows no sign of a change."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from spkdask.store.shelves import Shelf
 from spkdask.store.tables import read_table, write_table
 
 FILES_PER_LOT = 1000
+FEWEST_LOTS = 8  # so that a few thousand files keep several workers busy
 
 
 class Inspections:
@@ -28,32 +31,35 @@ class Inspections:
         self, paths: Sequence[str], inspect: Callable[[list[tuple]], list[pd.DataFrame]]
     ) -> pd.DataFrame:
         """A row of `AudioFile` for each path. `inspect` gets lots of (paths, keys, batch)."""
-        keys = np.concatenate(
-            [_keys(paths[at : at + 50_000]) for at in range(0, len(paths) + 1, 50_000)]
-        )
+        keys = _keys(paths)
         wanted, found = pd.Index(np.unique(keys[keys != 0])), []
-        for batch in Shelf(self._store, self._shelf).batches:
-            try:
-                known = read_table(self._store, batch)
-            except DamagedBatchError:
-                continue
-            if (useful := wanted.get_indexer(known["key"]) >= 0).any():
-                found.append(known[useful])
-                self.batches.add(batch)
+        for batch, stored in self._stored.items():
+            if (useful := wanted.get_indexer(stored) >= 0).any():
+                with suppress(DamagedBatchError):
+                    found.append(read_table(self._store, batch)[useful])
+                    self.batches.add(batch)
         blank = pd.DataFrame([AudioFile()]).assign(key=np.uint64(0))[:0]
         known = pd.concat([blank, *found], ignore_index=True).drop_duplicates("key")
         places = pd.Index(known["key"]).get_indexer(keys)
         unseen = np.flatnonzero(places < 0)
+        count = max(-(-len(unseen) // FILES_PER_LOT), min(len(unseen) // 100, FEWEST_LOTS))
         lots = [
             ([paths[at] for at in lot], keys[lot], batch_name(self._shelf, keys[lot]))
-            for lot in (
-                unseen[at : at + FILES_PER_LOT] for at in range(0, len(unseen), FILES_PER_LOT)
-            )
+            for lot in (np.array_split(unseen, count) if count else ())
         ]
         self.batches.update(batch for _, _, batch in lots)
         places[unseen] = len(known) + np.arange(len(unseen))
         described = pd.concat([known.drop(columns="key"), *inspect(lots)], ignore_index=True)
         return described.take(places).reset_index(drop=True)
+
+    @cached_property
+    def _stored(self) -> dict[str, Array]:
+        """The keys of the files in each batch."""
+        stored = {}
+        for batch in Shelf(self._store, self._shelf).batches:
+            with suppress(DamagedBatchError):
+                stored[batch] = read_table(self._store, batch, columns=["key"])["key"].to_numpy()
+        return stored
 
 
 def remember(store: Store, batch: str, keys: Array, files: pd.DataFrame) -> None:

@@ -1,13 +1,13 @@
 """Tables in batches, a block of rows to an item, so that a task reads only the rows it needs."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from spkdask.arrays import Array, Arrays
-from spkdask.store.batches import Refs, read_batch, read_items, write_batch
+from spkdask.store.batches import Refs, contents, read_items, write_batch
 from spkdask.store.folder import Store
 
 BLOCK_ROWS = 2048
@@ -19,8 +19,13 @@ def write_table(store: Store, batch: str, table: pd.DataFrame) -> None:
     write_batch(store, batch, range(len(blocks)), [dict(_columns(block)) for block in blocks])
 
 
-def read_table(store: Store, batch: str) -> pd.DataFrame:
-    return pd.concat(map(_frame, read_batch(store, batch)), ignore_index=True)
+def read_table(store: Store, batch: str, *, columns: Sequence[str] = ()) -> pd.DataFrame:
+    """All of it, or only some numeric `columns`."""
+    found = contents(store, batch)
+    skip = found.arrays.keys() - set(columns) if columns else ()
+    blocks = (Refs([batch], [0], [block]) for block in range(len(found.keys)))
+    frames = (_frame(read_items(store, block, skip=skip)[0]) for block in blocks)
+    return pd.concat(frames, ignore_index=True)
 
 
 def read_rows(store: Store, batch: str, rows: Array) -> pd.DataFrame:
