@@ -185,15 +185,15 @@ def _tested_sounds(settings: Settings, sounds: Sounds) -> dict[str, str]:
     for source in sources:
         if source and source.path and not (isinstance(source, NoiseSource) and source.is_built_in):
             with suppress(InputError):  # find_conditions reports it
-                tested |= {file.digest: path for path, file in sounds.described(source).items()}
+                tested |= {file.fingerprint: path for path, file in sounds.described(source).items()}
     return tested
 
 
 def _require_untested(source: Files, tested: dict[str, str], sounds: Sounds) -> None:
     if problems := [
-        f"{path}: has the same audio as {tested[file.digest]}, which the job tests in, so the "
+        f"{path}: has the same audio as {tested[file.fingerprint]}, which the job tests in, so the "
         "results would flatter; remove it from one of them"
         for path, file in sounds.described(source).items()
-        if file.digest in tested
+        if file.fingerprint in tested
     ]:
         raise InputError(*problems)

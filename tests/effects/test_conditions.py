@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import soundfile
 
 import spkdask
 from spkdask.corpus.clips import Clip
@@ -199,10 +200,10 @@ def test_recorded_training_material_takes_the_place_of_simulated(speech, tmp_pat
 def test_training_material_that_the_job_tests_in_is_refused(rooms, tmp_path):
     street = saved(tmp_path / "street.wav", hiss(8000), subtype="PCM_16")
     training = {
-        "noise": shutil.copy(street, tmp_path / "road.wav"),
+        "noise": saved(tmp_path / "road.flac", soundfile.read(street, dtype="int16")[0], 8000, "PCM_16"),
         "rooms": shutil.copy(rooms / "1.wav", tmp_path / "hall.wav"),
     }
     tested = {"noise": {"snr": 0, "sources": {"s": street}}, "channels": {"r": {"room": rooms}}}
     noise, room = problems(find_training, training=training, **tested)
-    assert f"road.wav: has the same audio as {street}" in noise
+    assert f"road.flac: has the same audio as {street}" in noise
     assert f"hall.wav: has the same audio as {rooms / '1.wav'}" in room
