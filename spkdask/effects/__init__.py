@@ -6,7 +6,7 @@ from spkdask.effects.codecs import Codec
 from spkdask.effects.filters import Band, Microphone, Response, Room, SimulatedRoom
 from spkdask.effects.noises import AddedNoise, Noise
 from spkdask.effects.registry import register_effect
-from spkdask.effects.training import CopyKind, TrainingMaterial, simulated_copies
+from spkdask.effects.training import CopyKind, TrainingMaterial, copy_recipes, simulated_copies
 
 __all__ = [
     "CLEAN",
@@ -24,6 +24,7 @@ __all__ = [
     "Room",
     "SimulatedRoom",
     "TrainingMaterial",
+    "copy_recipes",
     "register_effect",
     "simulated_copies",
 ]

@@ -16,8 +16,7 @@ from spkdask.frontend.filters import heard_through
 
 CopyKind = Literal["noise", "channels"]
 
-CHANNEL_COPIES = ("noise", "room", "line", "room noise line", "noise", "noise")
-"""What the copies of the kind "channels" pass through, in turn."""
+CHANNEL_COPIES = ("noise", "room", "line", "room light-noise line", "noise", "noise")
 
 
 class TrainingEffect(Effect):
@@ -37,6 +36,7 @@ class TrainingNoise(TrainingEffect):
     """Generated noise. `babble` is its speech, or the bytes of a ready float32 track."""
 
     babble: Noise | bytes = b""
+    snrs: tuple[float, float]
 
     def __call__(self, recording: Recording) -> Recording:
         rate = recording.sample_rate
@@ -46,7 +46,12 @@ class TrainingNoise(TrainingEffect):
             babble = np.frombuffer(self.babble, np.float32)
         return recording.in_noise(
             augment.noisy_copy(
-                recording.samples, copy=self.number, seed=self.seed, babble=babble, sample_rate=rate
+                recording.samples,
+                copy=self.number,
+                seed=self.seed,
+                babble=babble,
+                sample_rate=rate,
+                snrs=self.snrs,
             )
         )
 
@@ -54,12 +59,13 @@ class TrainingNoise(TrainingEffect):
 @built_in
 class RecordedTrainingNoise(TrainingEffect):
     noise: Noise
+    snrs: tuple[float, float]
 
     def __call__(self, recording: Recording) -> Recording:
         if not (level := recording.level("p56")):
             return recording
         rng = self._stream(recording)
-        piece, snr = self.noise.piece(recording, rng), rng.uniform(*augment.SNR_RANGE)
+        piece, snr = self.noise.piece(recording, rng), rng.uniform(*self.snrs)
         return recording.in_noise(noise.mix(recording.samples, piece, snr=snr, level=level))
 
 
@@ -96,9 +102,7 @@ class TrainingMaterial:
 
     def copies(self, count: int, kind: CopyKind = "noise") -> list[Chain]:
         """The chains that make copies 1 to `count`. A larger count only adds to the list."""
-        cycle = CHANNEL_COPIES if kind == "channels" else ("noise",)
-        recipes = [cycle[at % len(cycle)] for at in range(count)]
-        chains = []
+        recipes, chains = copy_recipes(count, kind), []
         for at, recipe in enumerate(recipes):
             # Copies in noise alone are numbered apart, so that both kinds share them.
             number = recipes[: at + 1].count(recipe) if recipe == "noise" else -1 - at
@@ -114,9 +118,16 @@ class TrainingMaterial:
             return TrainingRoom(seed=self.seed, number=number, responses=self.rooms)
         if name == "line":
             return TrainingLine(seed=self.seed, number=number)
+        snrs = augment.SNR_RANGE if name == "noise" else augment.LIGHT_SNR_RANGE
         if self.noise:
-            return RecordedTrainingNoise(seed=self.seed, number=number, noise=self.noise)
-        return TrainingNoise(seed=self.seed, number=number, babble=self.babble)
+            return RecordedTrainingNoise(seed=self.seed, number=number, noise=self.noise, snrs=snrs)
+        return TrainingNoise(seed=self.seed, number=number, babble=self.babble, snrs=snrs)
+
+
+def copy_recipes(count: int, kind: CopyKind) -> list[str]:
+    """What each of copies 1 to `count` passes through."""
+    cycle = CHANNEL_COPIES if kind == "channels" else ("noise",)
+    return [cycle[at % len(cycle)] for at in range(count)]
 
 
 def simulated_copies(

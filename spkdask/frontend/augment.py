@@ -11,15 +11,17 @@ from spkdask.hashing import random_stream
 
 VERSION = 2
 SNR_RANGE = (-2, 12)
+LIGHT_SNR_RANGE = (6, 20)  # on top of a room and a line
 
 # Spectral slopes in dB per octave.
 HISS, RUMBLE, VOICES = (-2, 2), (-8, -1), (-1, 2)
+ROOM, REFLECTIONS, HANDSET, CODING = (-1, 1), (-2, 1), (-1, 2), (-6, 0)
 RIPPLE_DB = 3
 LOWEST_HERTZ = 60
 
-RT60_RANGE, DRR_RANGE = (0.2, 1.0), (-10, 6)
+RT60_RANGE, DRR_RANGE = (0.25, 2.0), (-15, 6)
 LOW_EDGES, HIGH_EDGES = (150, 400), (3000, 3900)
-CODING_SNR_RANGE = (10, 30)
+CODING_SNRS = (10, 25)
 
 
 def stream(samples: Floats, seed: int, purpose: str, copy: int) -> np.random.Generator:
@@ -28,7 +30,13 @@ def stream(samples: Floats, seed: int, purpose: str, copy: int) -> np.random.Gen
 
 
 def noisy_copy(
-    samples: Floats, *, copy: int, seed: int, babble: Floats, sample_rate: int
+    samples: Floats,
+    *,
+    copy: int,
+    seed: int,
+    babble: Floats,
+    sample_rate: int,
+    snrs: tuple[float, float] = SNR_RANGE,
 ) -> Floats:
     """Copy number `copy` of an utterance. Of any three in a row, one is in hiss, one in rumble
     and one in babble over rumble.
@@ -49,24 +57,28 @@ def noisy_copy(
         voices = _recoloured(voices, VOICES, sample_rate, rng)
         piece = noise.mix(voices, piece, snr=rng.uniform(0, 15), level=rms(voices))
     level = speech_level(samples, sample_rate=sample_rate)
-    return noise.mix(samples, piece, snr=rng.uniform(*SNR_RANGE), level=level)
+    return noise.mix(samples, piece, snr=rng.uniform(*snrs), level=level)
 
 
 def random_room(sample_rate: int, rng: np.random.Generator) -> Floats:
-    """The impulse response of a room whose reflections have a colour of their own."""
-    response = simulated_response(rng.uniform(*RT60_RANGE), 0, sample_rate, rng)
+    """The impulse response of a room, with a colour of its own and another for its reflections."""
+    rt60 = float(np.exp(rng.uniform(*np.log(RT60_RANGE))))
+    response = simulated_response(rt60, 0, sample_rate, rng)
     response[0] = 0
-    response = _recoloured(response, (-2, 1), sample_rate, rng)
+    response = _recoloured(response, REFLECTIONS, sample_rate, rng)
     response[0] = np.linalg.norm(response) * 10 ** (rng.uniform(*DRR_RANGE) / 20)
-    return response
+    ringing = sample_rate // 125  # the filter spreads the direct sound both ways
+    return _recoloured(np.pad(response, (ringing, 0)), ROOM, sample_rate, rng)
 
 
 def on_a_line(samples: Floats, sample_rate: int, rng: np.random.Generator) -> Floats:
-    """Through a random telephone band, with noise that follows the speech as a codec's does."""
-    hiss = noise.white(len(samples), sample_rate, rng)
-    coded = samples * (1 + hiss * np.float32(10 ** (-rng.uniform(*CODING_SNR_RANGE) / 20)))
+    """Through a random handset and telephone band. As in a codec, the noise follows the speech
+    in time and in frequency."""
     low, high = rng.uniform(*LOW_EDGES), rng.uniform(*HIGH_EDGES)
-    return band_limited(coded, low, high, sample_rate=sample_rate)
+    heard = _recoloured(samples, HANDSET, sample_rate, rng)
+    heard = band_limited(heard, low, high, sample_rate=sample_rate)
+    flutter = _recoloured(noise.white(len(heard), sample_rate, rng), CODING, sample_rate, rng)
+    return heard * noise.mix(np.ones_like(heard), flutter, snr=rng.uniform(*CODING_SNRS), level=1)
 
 
 def _recoloured(

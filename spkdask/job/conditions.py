@@ -185,7 +185,9 @@ def _tested_sounds(settings: Settings, sounds: Sounds) -> dict[str, str]:
     for source in sources:
         if source and source.path and not (isinstance(source, NoiseSource) and source.is_built_in):
             with suppress(InputError):  # find_conditions reports it
-                tested |= {file.fingerprint: path for path, file in sounds.described(source).items()}
+                tested |= {
+                    file.fingerprint: path for path, file in sounds.described(source).items()
+                }
     return tested
 
 

@@ -200,7 +200,9 @@ def test_recorded_training_material_takes_the_place_of_simulated(speech, tmp_pat
 def test_training_material_that_the_job_tests_in_is_refused(rooms, tmp_path):
     street = saved(tmp_path / "street.wav", hiss(8000), subtype="PCM_16")
     training = {
-        "noise": saved(tmp_path / "road.flac", soundfile.read(street, dtype="int16")[0], 8000, "PCM_16"),
+        "noise": saved(
+            tmp_path / "road.flac", soundfile.read(street, dtype="int16")[0], 8000, "PCM_16"
+        ),
         "rooms": shutil.copy(rooms / "1.wav", tmp_path / "hall.wav"),
     }
     tested = {"noise": {"snr": 0, "sources": {"s": street}}, "channels": {"r": {"room": rooms}}}
