@@ -13,10 +13,11 @@ Arrays = dict[str, Array]
 
 
 def frozen(arrays: Arrays) -> Arrays:
-    """The same arrays, made read-only: an edit to what is shared would change later scores."""
-    for array in arrays.values():
-        array.flags.writeable = False
-    return arrays
+    """Read-only views of the arrays: an edit to what is shared would change later scores."""
+    views = {name: array.view() for name, array in arrays.items()}
+    for view in views.values():
+        view.flags.writeable = False
+    return views
 
 
 def halved(values: Array) -> Floats:

@@ -1,5 +1,6 @@
 """The boundary: whatever passes these checks is safe to hand to a kernel."""
 
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import NamedTuple
 
@@ -69,8 +70,10 @@ def _as_rows(name: str, rows: ArrayLike, dimension: int | None) -> Floats:
             "frames and atoms are rows of the same length"
         )
     # One memory layout means one compiled version of each kernel.
-    if matrix.dtype == np.float32 and matrix.flags.carray:
-        return matrix
+    if matrix.dtype == np.float32 and matrix.flags.c_contiguous and matrix.flags.aligned:
+        with suppress(ValueError):  # read-only counts as another layout, though no kernel writes
+            (matrix := matrix.view()).flags.writeable = True
+            return matrix
     with np.errstate(over="ignore"):
         return matrix.astype(np.float32, order="C")
 
