@@ -9,7 +9,6 @@ from spkdask.frontend.filters import band_limited, simulated_response
 from spkdask.frontend.level import rms, speech_level
 from spkdask.hashing import random_stream
 
-VERSION = 2
 SNR_RANGE = (-2, 12)
 LIGHT_SNR_RANGE = (6, 20)  # on top of a room and a line
 

@@ -7,17 +7,17 @@ from sklearn.decomposition import sparse_encode
 from sklearn.metrics import roc_auc_score
 
 from spkdask.corpus.voices import draw_session, draw_voice, speak
+from spkdask.effects import CLEAN, Band, Chain, Recording, SimulatedRoom, simulated_copies
 from spkdask.frontend import noise
 from spkdask.frontend.augment import SNR_RANGE, noisy_copy
 from spkdask.frontend.level import rms, speech_level
 from spkdask.frontend.mfcc import cosine_transform
 from spkdask.systems import Model, Utterance
 from spkdask.systems.robust import Robust, network, nuisance
-from spkdask.systems.robust.denoiser import denoise
+from spkdask.systems.robust.enhancers import DENOISER, RESTORER
 from spkdask.systems.robust.pooling import Coded, pool, unit
 from spkdask.systems.robust.spectra import BANDS, band_centres, loudness
-from spkdask.systems.robust.system import LAYER_NAMES
-from spkdask.systems.robust.views import VIEWS, with_motion
+from spkdask.systems.robust.views import PLAIN, VIEWS, with_motion
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -31,15 +31,11 @@ class Trial:
         sessions = [draw_session(rng, draw_voice(rng, "fm"[at % 2])) for at in range(12)]
         recordings = [speak(rng, session, 10, rate) for session in sessions[:6]]
         babble = noise.babble_track(recordings, sample_rate=rate)
+        chains = [CLEAN, *simulated_copies(system.augment, system.augment_with, babble=babble)]
         features = [
-            Utterance(str(speaker), system.features(heard), copy)
+            Utterance(str(speaker), system.features(chain(Recording(samples, rate))), copy)
             for speaker, samples in enumerate(recordings)
-            for copy in range(system.augment + 1)
-            for heard in [
-                noisy_copy(samples, copy=copy, seed=0, babble=babble, sample_rate=rate)
-                if copy
-                else samples
-            ]
+            for copy, chain in enumerate(chains)
         ]
         self.state = system.learn(features)
         self.state |= system.train(
@@ -80,10 +76,10 @@ def test_a_small_background_and_short_recordings_tell_voices_apart_in_quiet_and_
 @pytest.mark.parametrize(
     "options",
     [
-        {"sample_rate": 16000},
+        {"sample_rate": 16000, "augment": 4, "denoise": False, "atoms": 16},
         {"augment": 0},
-        {"denoise": False, "within_rank": 0, "between_rank": 0, "warp": 0},
-        {"denoise": False, "atoms": 8, "without": "coarse"},
+        {"augment": 0, "views": "basic", "within_rank": 0, "between_rank": 0, "warp": 0},
+        {"denoise": False, "restore": False, "atoms": 8, "without": "coarse"},
     ],
     ids=str,
 )
@@ -147,7 +143,7 @@ def test_the_tests_own_noise_chooses_the_discriminant(trial):
 def test_the_denoiser_removes_most_of_the_error_for_a_voice_it_has_not_heard(trial):
     samples = np.concatenate(trial.tests[:3])
     clean, noisy = (trial.system.features(x)["powers"] for x in (samples, in_white_noise(samples)))
-    denoised = denoise(noisy, [trial.state[name] for name in LAYER_NAMES])
+    denoised = DENOISER(noisy, trial.state)
 
     def error(powers):
         return np.mean((loudness(powers / clean.mean()) - loudness(clean / clean.mean())) ** 2)
@@ -155,7 +151,27 @@ def test_the_denoiser_removes_most_of_the_error_for_a_voice_it_has_not_heard(tri
     assert error(denoised) < 0.3 * error(noisy)
 
 
-@pytest.mark.parametrize("view", VIEWS, ids=lambda view: view.name)
+@pytest.mark.parametrize("effect", [SimulatedRoom(rt60=1, drr=-8), Band(low=350, high=3100)])
+def test_the_restorer_undoes_much_of_a_room_or_a_line(trial, effect):
+    samples = np.concatenate(trial.tests[:3])
+    changed = Chain((effect,))(Recording(samples, 8000))
+    clean, heard = (trial.system.features(x)["powers"] for x in (samples, changed))
+
+    def error(powers):
+        return np.mean((loudness(powers / powers.mean()) - loudness(clean / clean.mean())) ** 2)
+
+    assert error(RESTORER(heard, trial.state)) < 0.8 * error(heard)
+    assert trial.system.setting(trial.encode(changed)) == "noisy"
+
+
+def test_speakers_enrolled_together_get_the_models_that_they_would_alone(trial):
+    speakers = [[Utterance("", trial.encode(samples))] for samples in trial.tests[:7:3]]
+    for model, own in zip(trial.system.enrol_all(speakers, trial.state), speakers, strict=True):
+        for name, alone in trial.system.enrol(own, trial.state).items():
+            np.testing.assert_allclose(model[name], alone, rtol=2e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("view", VIEWS["fine"], ids=lambda view: view.name)
 def test_codes_are_scikit_learns_lasso_and_are_sparse(trial, view):
     coded = view.code(trial.encode(trial.tests[0]), trial.state, penalty=trial.system.penalty)
     atoms, centre, scale = (trial.state[view.key(name)] for name in ("atoms", "centre", "scale"))
@@ -167,7 +183,7 @@ def test_codes_are_scikit_learns_lasso_and_are_sparse(trial, view):
 
 @pytest.mark.parametrize("factor", [0.85, 1, 1.15])
 def test_warping_moves_a_formant_as_a_longer_or_shorter_vocal_tract_would(factor):
-    view, hertz = VIEWS[0], band_centres(8000)
+    view, hertz = PLAIN, band_centres(8000)
 
     def formant(centre):
         spectrum = np.exp(-(((hertz / centre - 1) / 0.2) ** 2))
@@ -203,24 +219,29 @@ def test_at_full_rank_the_discriminants_invert_the_covariances(seed):
     vectors = rng.standard_normal((80, 6), "f") + rng.standard_normal((16, 6), "f")[speakers]
     means = vectors.reshape(16, 5, 6).mean(axis=1)
     scatter = 80 * np.cov(vectors - means[speakers], rowvar=False, bias=True)
-    within = scatter + nuisance.RIDGE * np.trace(scatter) / 6 * np.eye(6)
+    within = scatter + 2 * np.trace(scatter) / 6 * np.eye(6)
     between = 80 * nuisance.SESSION_SHARE * np.cov(means, rowvar=False, bias=True)
-    learned = nuisance.learn_nuisance(vectors, speakers, within_rank=6, between_rank=6, seed=0)
+    learned = nuisance.learn_nuisance(
+        vectors, speakers, ridge=2, within_rank=6, between_rank=6, seed=0
+    )
     vector = rng.standard_normal(6, "f")
     expected = np.linalg.inv([within, within + between]) @ (vector - means.mean(axis=0))
-    found = nuisance.discriminants(vector, learned)
+    found = nuisance.discriminants(vector[None], learned)[:, 0]
     np.testing.assert_allclose(unit(found), unit(expected), atol=1e-3)
 
 
 def test_gradients_match_finite_differences():
     rng = np.random.default_rng(0)
-    layers = [layer.astype(float) + 0.1 for layer in network.random_layers([3, 5, 4, 2], rng)]
+    shapes, contexts = [(3, 5), (15, 4), (4, 2)], [(-2, 0, 1), (0,)]
+    layers = [network.random_layer(*shape, rng).astype(float) + 0.1 for shape in shapes]
     inputs = rng.standard_normal((7, 3))
-    values = network.activations(inputs, layers)
-    for layer, found in zip(layers, network.gradients(values, layers, values[-1]), strict=True):
+    values = network.activations(inputs, layers, contexts)
+    gradients = network.gradients(values, layers, values[-1], contexts)
+    for layer, found in zip(layers, gradients, strict=True):
         for at in np.ndindex(layer.shape):
             layer[at] += 1e-6
-            rise = (network.activations(inputs, layers)[-1] ** 2 - values[-1] ** 2).sum() / 2
+            moved = network.activations(inputs, layers, contexts)[-1]
+            rise = (moved**2 - values[-1] ** 2).sum() / 2
             layer[at] -= 1e-6
             assert found[at] == pytest.approx(rise / 1e-6, abs=1e-3)
 

@@ -1,4 +1,4 @@
-"""The recommended system: denoised spectra, sparse codes, pooled residuals, one product."""
+"""The recommended system: cleaned spectra, sparse codes, pooled residuals, one product."""
 
 from spkdask.systems.robust.system import Robust
 

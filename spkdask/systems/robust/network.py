@@ -1,38 +1,50 @@
-"""A small network of rectified layers, and Adam (Kingma and Ba, 2015) to train it."""
+"""A small time-delay network of rectified layers, and Adam (Kingma and Ba, 2015) to train it."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import zip_longest
 
 import numpy as np
 
-from spkdask.arrays import Floats
+from spkdask.arrays import Array, Floats
 from spkdask.jit import kernel
 
 Layers = Sequence[Floats]
 """Each layer is (inputs + 1, outputs): its weights, and its biases in the last row."""
+Context = tuple[int, ...]
+"""Offsets from a frame."""
 
 MOMENTUM, SMOOTHING = np.float32(0.9), np.float32(0.99)
 NO_DENORMALS = np.float32(1e-20)  # an idle unit's averages would decay into slow arithmetic
 
 
-def random_layers(widths: Sequence[int], rng: np.random.Generator) -> list[Floats]:
-    return [
-        np.vstack([rng.normal(0, inputs**-0.5, (inputs, outputs)), np.zeros(outputs)], dtype="f")
-        for inputs, outputs in pairwise(widths)
-    ]
+def random_layer(inputs: int, outputs: int, rng: np.random.Generator) -> Floats:
+    return np.vstack([rng.normal(0, inputs**-0.5, (inputs, outputs)), np.zeros(outputs)], dtype="f")
 
 
-def activations(inputs: Floats, layers: Layers) -> list[Floats]:
-    """The inputs (n, widths[0]), then each layer's outputs. The last layer is not rectified."""
+def in_context(values: Floats, context: Context, frames: Array | None = None) -> Floats:
+    """Each frame's neighbours side by side. The first and last frames repeat past the ends."""
+    frames = np.arange(len(values)) if frames is None else frames
+    return values.take(frames[:, None] + context, axis=0, mode="clip").reshape(len(frames), -1)
+
+
+def activations(inputs: Floats, layers: Layers, contexts: Sequence[Context]) -> list[Floats]:
+    """What each layer takes, a row for each frame, and then the outputs, which are not rectified.
+
+    `contexts` are those of the layers after the first.
+    """
     values = [inputs]
-    for depth, layer in enumerate(layers, 1):
+    for layer, context in zip_longest(layers, contexts):
         outputs = values[-1] @ layer[:-1]
         outputs += layer[-1]
-        values.append(outputs if depth == len(layers) else np.maximum(outputs, 0, out=outputs))
+        if context:
+            np.maximum(outputs, 0, out=outputs)
+        values.append(outputs if context in (None, (0,)) else in_context(outputs, context))
     return values
 
 
-def gradients(values: Sequence[Floats], layers: Layers, slopes: Floats) -> list[Floats]:
+def gradients(
+    values: Sequence[Floats], layers: Layers, slopes: Floats, contexts: Sequence[Context]
+) -> list[Floats]:
     """A loss's gradient for each layer, from `activations` and its `slopes` at the outputs."""
     found = [np.empty_like(layer) for layer in layers]
     for depth in reversed(range(len(layers))):
@@ -40,8 +52,22 @@ def gradients(values: Sequence[Floats], layers: Layers, slopes: Floats) -> list[
         found[depth][-1] = slopes.sum(axis=0)
         if depth:
             slopes = slopes @ layers[depth][:-1].T
-            slopes *= values[depth] > 0
+            slopes = _passed_down(slopes, values[depth], np.array(contexts[depth - 1]))
     return found
+
+
+@kernel
+def _passed_down(slopes: Floats, values: Floats, context: Array) -> Floats:
+    """The transpose of rectifying and `in_context`, which gave `values`."""
+    width = slopes.shape[1] // len(context)
+    below = np.zeros((len(slopes), width), slopes.dtype)
+    for t in range(len(slopes)):
+        for at, offset in enumerate(context):
+            total, part = below[min(max(t + offset, 0), len(slopes) - 1)], at * width
+            slope, value = slopes[t, part : part + width], values[t, part : part + width]
+            for i in range(width):
+                total[i] += slope[i] if value[i] > 0 else np.float32(0)
+    return below
 
 
 class Adam:

@@ -11,7 +11,6 @@ import numpy as np
 
 from spkdask.arrays import Array, Floats
 
-RIDGE = 1.5  # times the mean variance within a speaker
 SESSION_SHARE = 0.4  # of the covariance between speakers
 SPEAKERS_PER_DIRECTION = 2
 
@@ -20,16 +19,25 @@ class Nuisance(NamedTuple):
     origin: Floats
     """The mean speaker (d)."""
     within: Floats
-    """Directions (k, d) in which one speaker's vectors vary with the words and the noise."""
+    """Directions (k, d) in which one speaker's vectors vary with the words, noise and channel."""
     between: Floats
     """More rows for N: the main directions between speakers. A background seldom has a speaker
     in two sessions, so these are where its microphones and rooms show."""
 
 
 def learn_nuisance(
-    vectors: Floats, speakers: Array, *, within_rank: int, between_rank: int, seed: int
+    vectors: Floats,
+    speakers: Array,
+    *,
+    ridge: float,
+    within_rank: int,
+    between_rank: int,
+    seed: int,
 ) -> Nuisance:
-    """`vectors` (n, d) is overwritten. Each speaker's rows are together in `speakers` (n)."""
+    """`vectors` (n, d) is overwritten. Each speaker's rows are together in `speakers` (n).
+
+    `ridge` is a multiple of the mean variance within a speaker.
+    """
     from sklearn.utils.extmath import randomized_svd
 
     groups = np.split(vectors, np.flatnonzero(np.diff(speakers)) + 1)
@@ -37,7 +45,7 @@ def learn_nuisance(
     for group, mean in zip(groups, means, strict=True):
         group -= mean
     origin = means.mean(axis=0)
-    ridge = RIDGE * float(np.einsum("ij,ij->i", vectors, vectors).sum()) / len(origin) + 1e-9
+    ridge = ridge * float(np.einsum("ij,ij->i", vectors, vectors).sum()) / len(origin) + 1e-9
 
     rank = min(within_rank, *vectors.shape)
     _, spreads, axes = randomized_svd(vectors, max(rank, 1), n_iter=1, random_state=seed)
@@ -52,16 +60,16 @@ def learn_nuisance(
     return Nuisance(origin, within, weights.T @ whitened)
 
 
-def discriminants(vector: Array, nuisance: Nuisance) -> Floats:
-    """What a test is multiplied by (2, d): discounting `within` alone, and `between` as well.
+def discriminants(vectors: Array, nuisance: Nuisance) -> Floats:
+    """What a test is multiplied by (2, n, d): discounting `within` alone, and `between` as well.
 
-    The speaker's `vector` gets unit length in each whitened space. A test's length there is the
-    same for every claim and cohort model, so a test never has to be whitened.
+    Each speaker's row of `vectors` (n, d) gets unit length in each whitened space. A test's length
+    there is the same for every claim and cohort model, so a test never has to be whitened.
     """
-    offset = vector - nuisance.origin
-    noisy = _discounted(offset, nuisance.within)
-    both = np.stack([noisy, noisy - (nuisance.between @ offset) @ nuisance.between])
-    return both / np.sqrt(np.maximum(both @ offset, 1e-12))[:, None]
+    offsets = vectors - nuisance.origin
+    noisy = _discounted(offsets, nuisance.within)
+    both = np.stack([noisy, noisy - (offsets @ nuisance.between.T) @ nuisance.between])
+    return both / np.sqrt(np.maximum(np.vecdot(both, offsets), 1e-12))[..., None]
 
 
 def _discounted(vectors: Floats, directions: Floats) -> Floats:

@@ -53,6 +53,12 @@ def clearance(powers: Floats) -> float:
     return float(10 * np.log10(ranked.mean() / (ranked[len(ranked) // 10].mean() + 1e-30)))
 
 
+def intactness(heard: Floats, restored: Floats) -> float:
+    """How far the loudness stands above what the restorer changed in it, in dB."""
+    before, after = loudness(heard / heard.mean()), loudness(restored / heard.mean())
+    return float(10 * np.log10(np.square(before).sum() / (np.square(after - before).sum() + 1e-9)))
+
+
 def is_live(powers: Floats) -> Array:
     """Which frames are part of the recording. Padding would pass for a very low noise."""
     energies = powers.sum(axis=1)

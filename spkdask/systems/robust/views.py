@@ -1,13 +1,14 @@
 """Three descriptions of the same spectra, each coded on its own dictionary.
 
 A recording's long-term spectrum tells of its speaker, and also of its microphone and room. One
-view keeps it and two divide it out; one of those also does without the denoiser. They make
+view keeps it and two divide it out; one of those also does without the networks. They make
 different errors, so their sum is better than any of them.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -39,12 +40,19 @@ class View:
     """An utterance holds its cepstra under its name. Its arrays in the state begin with that."""
 
     name: str
-    denoised: bool
+    spectra: Literal["heard", "denoised", "restored"]
     equalised: bool
     root: float
     cepstra: int
     whitening: float
     """Before coding, each dimension is divided by this power of its deviation."""
+    outline: float | None = None
+    """Cepstra above about this order fade out of the coding, though not out of the pooling.
+
+    Atoms then stand for sounds of speech, whatever their pitch, and the finer detail is compared
+    between frames of the same sound.
+    """
+    weight: float = 1.0
 
     def key(self, array: str) -> str:
         return f"{self.name}_{array}"
@@ -73,6 +81,8 @@ class View:
             samples.append(with_motion(each[self.name], np.flatnonzero(chosen)))
         frames = np.concatenate(samples)
         centre, scale = frames.mean(axis=0), (frames.std(axis=0) + 1e-6) ** -self.whitening
+        if self.outline:
+            scale *= _fading(self.cepstra, self.outline)
         learned = learn_dictionary(
             unit((frames - centre) * scale),
             n_atoms=atoms,
@@ -92,11 +102,39 @@ class View:
         return Coded(frames, utterance["weights"][chosen], codes)
 
 
-VIEWS = (
-    View("plain", denoised=True, equalised=False, root=5, cepstra=24, whitening=0.5),
-    View("equalised", denoised=True, equalised=True, root=5, cepstra=18, whitening=1),
-    View("coarse", denoised=False, equalised=True, root=8, cepstra=12, whitening=1),
-)
+PLAIN = View("plain", "denoised", equalised=False, root=5, cepstra=24, whitening=0.5)
+VIEWS = {
+    "fine": (
+        PLAIN,
+        View("equalised", "restored", equalised=True, root=5, cepstra=32, whitening=1, outline=11),
+        View(
+            "coarse",
+            "heard",
+            equalised=True,
+            root=8,
+            cepstra=16,
+            whitening=1,
+            outline=9,
+            weight=0.7,
+        ),
+    ),
+    "basic": (
+        PLAIN,
+        View("equalised", "restored", equalised=True, root=5, cepstra=18, whitening=1),
+        View("coarse", "heard", equalised=True, root=8, cepstra=12, whitening=1),
+    ),
+}
+
+
+def _fading(cepstra: int, outline: float) -> Floats:
+    """A factor for each value of `with_motion`. Differences fade sooner, as they are noisier."""
+    parts = [
+        (cepstra, 1, 1),
+        (min(DELTAS, cepstra), 0.85, 1),
+        (min(DOUBLE_DELTAS, cepstra), 0.7, 0.8),
+    ]
+    factors = [top / (1 + (np.arange(n) / (share * outline)) ** 4) for n, share, top in parts]
+    return np.concatenate(factors, dtype=np.float32)
 
 
 @cache
