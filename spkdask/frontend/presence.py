@@ -33,12 +33,13 @@ CONTRAST = 0.9  # mean log ratio of harmonics to the gaps between them
 LASTING_FRAMES = 6
 LARGEST_STEP = 4  # in pitches, from one frame to the next
 
-HELD_FRAMES = 10
+HELD_FRAMES = 10  # over which the partials of a note stay correlated
 HELD_STRIDE = 5
-HELD_OVER_GLIDING = 0.3  # the partials' correlation over HELD_FRAMES, less the share that glides
 
+RESTLESS_DB = 2.4  # steady noise varies by 1.5 dB in a band; a crowd by 3 or more
 RISE_DB = 10.25
 GLIDING_DB = 6.5  # what a voice that glides all the time may lack of that
+RISE_OVER_PAUSE_DB = 9.5  # for speech that hardly stops
 RISE_OVER_HUM_DB = 14.5  # once every frequency is divided by its own lulls
 
 
@@ -67,13 +68,16 @@ def listen(samples: Floats, *, sample_rate: int) -> Hearing:
     if voiced.sum() < plenty and rise < FAINT_DB:
         return Hearing(NO_VOICE)
     steps = np.abs(pitch[3:] - pitch[:-3])[voiced[3:] & voiced[:-3]]
-    gliding = np.mean((steps >= 2) & (steps <= 3 * LARGEST_STEP))
-    if _holds_its_notes(prominence, pitch, voiced, gliding):
+    if _holds_its_notes(prominence, pitch, voiced, moving=np.mean(steps > 0)):
         return Hearing("tones, not a voice")
     # A crowd is full of voices, but none rises far over the rest, and few are heard to glide.
     lead = np.median(decibels[voiced]) - np.median(decibels[~voiced]) if not voiced.all() else 0
-    faint = rise + min(lead, GLIDING_DB * gliding) < RISE_DB
-    if faint and _rise(_smoothed_decibels(power / quiet), voiced) < RISE_OVER_HUM_DB:
+    if (
+        rise + min(lead, GLIDING_DB * np.mean(steps > 1)) < RISE_DB
+        and np.median(decibels[voiced]) - np.quantile(decibels, 0.05) < RISE_OVER_PAUSE_DB
+        and _rise(_smoothed_decibels(power / quiet), voiced) < RISE_OVER_HUM_DB
+        and _is_restless(power[decibels <= np.quantile(decibels, 0.3)])
+    ):
         return Hearing("no voice stands out from the noise")
     return Hearing("", len(speech) / FRAMES_PER_SECOND, float(np.median(PITCHES[pitch[voiced]])))
 
@@ -108,8 +112,17 @@ def _rise(decibels: Array, voiced: Array) -> float:
     return heard[len(heard) * 4 // 5] - every[len(every) * 3 // 20]
 
 
-def _holds_its_notes(prominence: Floats, pitch: Array, voiced: Array, gliding: float) -> bool:
-    """A voice glides within each syllable and ranges between them. Music and buzzers do not."""
+def _is_restless(lulls: Floats) -> bool:
+    middle = lulls[:, 8:152]
+    bands = (middle / np.median(middle, axis=0)).reshape(len(lulls), 6, -1).mean(axis=2)
+    return (10 * np.log10(bands)).std(axis=0).mean() > RESTLESS_DB
+
+
+def _holds_its_notes(prominence: Floats, pitch: Array, voiced: Array, moving: float) -> bool:
+    """A voice glides within each syllable and ranges between them. Music and buzzers do not.
+
+    `moving` is the share of voiced frames in which the pitch changes.
+    """
     on_one_note = np.convolve(np.bincount(pitch[voiced]), np.ones(3)).max()
     on_one_partial = np.bincount(prominence[voiced].argmax(axis=1)).max()
     if max(on_one_note, on_one_partial) > 0.8 * voiced.sum():
@@ -118,7 +131,7 @@ def _holds_its_notes(prominence: Floats, pitch: Array, voiced: Array, gliding: f
     lag = HELD_FRAMES // HELD_STRIDE
     partials /= np.sqrt(np.einsum("ij,ij->i", partials, partials))[:, None] + 1e-9
     held = np.einsum("ij,ij->i", partials[lag:], partials[:-lag])
-    return held[heard[lag:] | heard[:-lag]].mean() - gliding > HELD_OVER_GLIDING
+    return held[heard[lag:] | heard[:-lag]].mean() > moving
 
 
 @cache
