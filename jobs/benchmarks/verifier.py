@@ -20,7 +20,6 @@ from processes import SPKDASK, Usage, measure
 from timing import best_times
 
 import spkdask
-from spkdask.arrays import halved
 from spkdask.corpus import read_audio
 from spkdask.verifier import EnrolmentWarning
 from spkdask.verifier.speakers import DATABASE, Recording, Voice, open_speakers
@@ -38,8 +37,7 @@ def clone_voices(model: Path, total: int) -> None:
     rng = np.random.default_rng(0)
 
     def perturbed(array: np.ndarray) -> np.ndarray:
-        changed = array * (1 + 0.3 * rng.standard_normal(array.shape, np.float32))
-        return halved(changed) if np.array_equal(array, halved(array)) else changed
+        return array * (0.5 + rng.random(array.shape, np.float32))
 
     with open_speakers(model, write=True) as speakers:
         summary = speakers.summary()

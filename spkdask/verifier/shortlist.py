@@ -8,14 +8,13 @@ import numpy as np
 
 from spkdask.arrays import Array, Arrays, Floats
 from spkdask.jit import kernel
-from spkdask.systems.scorer import Scorer
 from spkdask.systems.trained import Trained
 from spkdask.systems.vectors import VectorSystem
+from spkdask.verifier.packing import LONG_VECTOR
 from spkdask.verifier.population import lots, score_voices
 from spkdask.verifier.speakers import Speakers, Voice
 
 RESCORED = 4  # times as many as are asked for
-LONG_VECTOR = 2048  # in longer ones, the errors of rounding to a byte average out
 KEPT_BYTES = 500_000_000
 
 
@@ -34,9 +33,9 @@ class Shortlist:
         with self._lock:
             if self._edition != speakers.edition:
                 self._follow(speakers)
-            names, system = list(self._revisions), self._trained.system
-            if isinstance(system, VectorSystem) and len(names) > RESCORED * count:
-                names = self._likeliest(speakers, system, test[0], RESCORED * count)
+            names = list(self._revisions)
+            if len(names) > RESCORED * count:
+                names = self._likeliest(speakers, test[0], RESCORED * count)
             scores = [
                 score_voices(self._trained, test, [self._voice(speakers, name) for name in lot])
                 for lot in lots(names)
@@ -59,21 +58,28 @@ class Shortlist:
                 self._voices[name] = voice
         return voice
 
-    def _likeliest(
-        self, speakers: Speakers, system: VectorSystem, test: Arrays, count: int
-    ) -> list[str]:
-        """The best `count` of each cohort by raw score."""
-        array = system.model_array(test)
+    def _likeliest(self, speakers: Speakers, test: Arrays, count: int) -> list[str]:
+        """The best `count` of each cohort by raw score, where that is a product of vectors.
+
+        A fusion goes by its weightiest part.
+        """
+        trained, prefix = self._trained, ""
+        if parts := trained.system.parts():
+            name = max(parts, key=lambda name: parts[name][0])
+            trained, prefix = trained.parts[name], f"{name}."
+            test = {key.removeprefix(prefix): array for key, array in test.items()}
+        if not isinstance(system := trained.system, VectorSystem):
+            return list(self._revisions)
+        array = prefix + system.model_array(test)
         matrices = self._matrices.setdefault(array, [])
         if sum(len(each.names) for each in matrices) < len(self._revisions):
             held = {name for each in matrices for name in each.names}
             for names in lots([name for name in self._revisions if name not in held]):
                 matrices += _Matrix.by_cohort({name: speakers.voice(name) for name in names}, array)
         best = []
-        for cohort, scorer in self._trained.scorers.items():
+        for cohort in self._trained.scorers:
             if own := [each for each in matrices if each.cohort == cohort]:
-                assert isinstance(scorer, Scorer)
-                vector = system.vector(test, scorer.state).astype(np.float32)
+                vector = system.vector(test, trained.plain(cohort).state).astype(np.float32)
                 scores = np.concatenate([each.times(vector) for each in own])
                 places = np.argpartition(-scores, min(count, len(scores) - 1))[:count]
                 starts = np.cumsum([0, *(len(each.names) for each in own)])

@@ -16,6 +16,7 @@ from spkdask.arrays import Array, Arrays
 from spkdask.errors import InputError, RunError
 from spkdask.systems.archive import pack, unpack
 from spkdask.systems.scorer import Copies
+from spkdask.verifier.packing import pack_model, unpack_model
 
 DATABASE = "speakers.sqlite"
 WAIT_SECONDS = 120
@@ -120,15 +121,11 @@ class Speakers:
         return [name for (name,) in self._ask(query, [AFTER_UNNAMED])]
 
     def cohort(self, speaker: str) -> str:
-        query = "SELECT cohort FROM speakers WHERE name = ?"
-        if row := self._ask(query, [speaker]).fetchone():
-            return row[0]
-        raise InputError(f"{self._folder}: has no speaker {speaker!r}; enrol them first")
+        return self._fields(speaker, "cohort")[0]
 
     def voice(self, speaker: str) -> Voice:
-        cohort = self.cohort(speaker)
-        (model,) = self._ask("SELECT model FROM speakers WHERE name = ?", [speaker]).fetchone()
-        return Voice(cohort, unpack(model)[0])
+        cohort, model = self._fields(speaker, "cohort, model")
+        return Voice(cohort, unpack_model(model))
 
     def gender(self, speaker: str) -> str | None:
         """The one that was stated."""
@@ -193,7 +190,7 @@ class Speakers:
             )
 
     def save_voice(self, speaker: str, gender: str | None, voice: Voice) -> None:
-        row = speaker, uuid.uuid4().hex, gender, voice.cohort, pack([voice.arrays])
+        row = speaker, uuid.uuid4().hex, gender, voice.cohort, pack_model(voice.arrays)
         self._ask("REPLACE INTO speakers VALUES (?, ?, ?, ?, ?)", row)
         self._ask("DELETE FROM probe_scores WHERE speaker = ?", [speaker])
 
@@ -201,3 +198,9 @@ class Speakers:
         self._ask("DELETE FROM speakers WHERE name = ?", [speaker])
         for table in ("recordings", "hearings", "probe_scores"):
             self._ask(f"DELETE FROM {table} WHERE speaker = ?", [speaker])
+
+    def _fields(self, speaker: str, columns: str) -> tuple:
+        query = f"SELECT {columns} FROM speakers WHERE name = ?"
+        if row := self._ask(query, [speaker]).fetchone():
+            return row
+        raise InputError(f"{self._folder}: has no speaker {speaker!r}; enrol them first")
