@@ -37,7 +37,8 @@ def clone_voices(model: Path, total: int) -> None:
     rng = np.random.default_rng(0)
 
     def perturbed(array: np.ndarray) -> np.ndarray:
-        return array * (0.5 + rng.random(array.shape, np.float32))
+        """A tenth of the signs change, which keeps the precision that it is stored in."""
+        return np.where(rng.random(array.shape, np.float32) < 0.1, -array, array)
 
     with open_speakers(model, write=True) as speakers:
         summary = speakers.summary()

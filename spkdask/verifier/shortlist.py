@@ -10,11 +10,11 @@ from spkdask.arrays import Array, Arrays, Floats
 from spkdask.jit import kernel
 from spkdask.systems.trained import Trained
 from spkdask.systems.vectors import VectorSystem
-from spkdask.verifier.packing import LONG_VECTOR
 from spkdask.verifier.population import lots, score_voices
 from spkdask.verifier.speakers import Speakers, Voice
 
 RESCORED = 4  # times as many as are asked for
+LONG_VECTOR = 2048  # in longer ones, the errors of rounding to a byte average out
 KEPT_BYTES = 500_000_000
 
 

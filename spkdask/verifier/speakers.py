@@ -14,9 +14,8 @@ import numpy as np
 
 from spkdask.arrays import Array, Arrays
 from spkdask.errors import InputError, RunError
-from spkdask.systems.archive import pack, unpack
 from spkdask.systems.scorer import Copies
-from spkdask.verifier.packing import pack_model, unpack_model
+from spkdask.verifier.packing import pack, unpack
 
 DATABASE = "speakers.sqlite"
 WAIT_SECONDS = 120
@@ -125,7 +124,7 @@ class Speakers:
 
     def voice(self, speaker: str) -> Voice:
         cohort, model = self._fields(speaker, "cohort, model")
-        return Voice(cohort, unpack_model(model))
+        return Voice(cohort, unpack(model)[0])
 
     def gender(self, speaker: str) -> str | None:
         """The one that was stated."""
@@ -190,7 +189,7 @@ class Speakers:
             )
 
     def save_voice(self, speaker: str, gender: str | None, voice: Voice) -> None:
-        row = speaker, uuid.uuid4().hex, gender, voice.cohort, pack_model(voice.arrays)
+        row = speaker, uuid.uuid4().hex, gender, voice.cohort, pack([voice.arrays])
         self._ask("REPLACE INTO speakers VALUES (?, ?, ?, ?, ?)", row)
         self._ask("DELETE FROM probe_scores WHERE speaker = ?", [speaker])
 

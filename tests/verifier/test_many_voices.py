@@ -4,22 +4,21 @@ import numpy as np
 import pytest
 
 import spkdask
+from spkdask.arrays import halved
 from spkdask.verifier import shortlist
-from spkdask.verifier.packing import pack_model, unpack_model
+from spkdask.verifier.packing import pack, unpack
 
 
-def test_models_come_back_exactly_but_for_long_vectors_and_damage_is_noticed():
+def test_arrays_come_back_exactly_in_fewer_bytes_and_damage_is_noticed():
     rng = np.random.default_rng(0)
-    exact = {"short": rng.random(192, np.float32), "table": rng.random((3000, 2)).T}
-    exact |= {"zeros": np.zeros(3000, np.float32), "none": np.empty((0, 3), int)}
-    long = rng.standard_normal(20_000, np.float32)
-    content = pack_model(exact | {"long": long})
-    found = unpack_model(content)
-    np.testing.assert_allclose(found.pop("long"), long, atol=1e-4, rtol=0)
-    np.testing.assert_equal(found, exact)
-    assert len(pack_model({"long": long})) < 0.51 * long.nbytes
+    mixed = {"short": 1e9 * rng.random(192, np.float32), "table": rng.random((30, 2)).T}
+    half = {"long": halved(rng.standard_normal(20_000)), "none": np.empty((0, 3), int)}
+    content = pack([mixed, None, half])
+    np.testing.assert_equal(unpack(content), [mixed, {}, half])
+    assert unpack(content)[2]["long"].dtype == np.float32
+    assert len(content) < 0.55 * half["long"].nbytes
     with pytest.raises(zipfile.BadZipFile):
-        unpack_model(content[:-9] + b"?" + content[-8:])
+        unpack(content[:-9] + b"?" + content[-8:])
 
 
 def test_the_short_list_finds_the_best_speakers_and_follows_changes(
