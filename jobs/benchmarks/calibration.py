@@ -33,7 +33,7 @@ RATE = 8000
 ENROLLED = 20
 TRUE_CALLS = 6
 STRANGERS = 10
-STRANGERS_CALLS = 10
+STRANGERS_CALLS = 7
 
 Line = Callable[[str], np.ndarray]
 """From a file's path to the samples that reach the verifier."""
@@ -150,9 +150,11 @@ def settings(
         "As recorded": desk,
         "Telephone": telephone,
         "One room": partial(in_room, room),
-        "Street at 10 dB": partial(in_noise, tracks["Street"], 10),
-        "900–1500 Hz stopped": band_stop,
     }
+    if half:
+        shared["900–1500 Hz stopped"] = band_stop
+    else:
+        shared["Street at 10 dB"] = partial(in_noise, tracks["Street"], 10)
     saved = {}
     for name, line in shared.items():
         trials.start_from(trials.empty)
@@ -183,7 +185,7 @@ def settings(
         yield "Telephone", "1 enrolled, 8 adapted", trials.call([person], strangers, telephone)
 
     trials.start_from(saved["As recorded"])
-    for name, track in tracks.items():
+    for name, track in list(tracks.items())[half::2]:
         line = partial(in_noise, track, 5)
         yield f"{name} at 5 dB, calls only", many, trials.call(claimed, strangers, line)
 
@@ -204,7 +206,7 @@ def main(out: str, system: str, corpus: Path) -> None:
     print("| Channel | Local voices | False accepts | True accepts | Calls not scored |")
     print("|---|---|--:|--:|--:|")
     pairs = ((False, True), (False, False)), ((True, True), (True, False)), ("not scored", "scored")
-    for row, counts in table.items():
+    for row, counts in sorted(table.items(), key=lambda item: "calls only" in item[0][0]):
         rates = [f"{100 * counts[yes] / (counts[yes] + counts[no]):.1f}" for yes, no in pairs]
         print(f"| {' | '.join([*row, *rates])} |")
 

@@ -19,6 +19,7 @@ from spkdask.verifier.population import score_voices
 from spkdask.verifier.speakers import PROBE_SECONDS, Recording, Voice
 
 SHORT_SECONDS = 5
+SURELY_MALE_HERTZ, SURELY_FEMALE_HERTZ = 130, 190
 
 
 class EnrolmentWarning(UserWarning):
@@ -81,25 +82,23 @@ def usable_recordings(
 def make_voices(
     trained: Trained,
     probes: Sequence[Arrays],
-    speakers: Sequence[tuple[Sequence[Copies], str | None]],
+    speakers: Sequence[tuple[Sequence[Copies], str | None, float]],
 ) -> list[Voice]:
-    """A model for each (recordings, gender).
+    """A model for each (recordings, stated gender, logarithm of pitch).
 
     Under the wrong gender's cohort, impostors of the voice's own gender score too high. So where
-    none is stated, the cohort is the one that best holds back the background's `probes`.
+    none is stated and pitch leaves a doubt, the cohort is the one that best holds back the
+    background's `probes`.
     """
     only, *others = trained.scorers
-    if only and not others and any(gender != only for _, gender in speakers):
+    if only and not others and any(gender != only for _, gender, _ in speakers):
         raise InputError(
             f"the model comes from a run whose claims were all of gender {only}, so it judges "
             "only speakers stated to be so; give that gender, or export a run of both"
         )
     choices = [
-        [
-            _voice(trained, cohort, recordings)
-            for cohort in ([gender] if gender and gender in trained.scorers else trained.scorers)
-        ]
-        for recordings, gender in speakers
+        [_voice(trained, cohort, recordings) for cohort in _cohorts(trained, gender, pitch)]
+        for recordings, gender, pitch in speakers
     ]
     undecided = [voice for voices in choices if len(voices) > 1 for voice in voices]
     if not undecided:
@@ -107,6 +106,14 @@ def make_voices(
     scores = np.sort([score_voices(trained, [probe], undecided) for probe in probes], axis=0)
     levels = dict(zip(map(id, undecided), scores[len(probes) // 2 :].mean(axis=0), strict=True))
     return [min(voices, key=lambda voice: levels.get(id(voice), 0)) for voices in choices]
+
+
+def _cohorts(trained: Trained, gender: str | None, pitch: float) -> list[str]:
+    if not gender and math.exp(pitch) < SURELY_MALE_HERTZ:
+        gender = "m"
+    elif not gender and math.exp(pitch) > SURELY_FEMALE_HERTZ:
+        gender = "f"
+    return [gender] if gender and gender in trained.scorers else list(trained.scorers)
 
 
 def _voice(trained: Trained, cohort: str, recordings: Sequence[Copies]) -> Voice:

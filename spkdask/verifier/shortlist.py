@@ -34,6 +34,8 @@ class Shortlist:
             if self._edition != speakers.edition:
                 self._follow(speakers)
             names = list(self._revisions)
+            if len(names) <= count:
+                return names, len(names)
             if len(names) > RESCORED * count:
                 names = self._likeliest(speakers, test[0], RESCORED * count)
             scores = [

@@ -251,8 +251,9 @@ class Verifier:
                 return self._unscored("", problems[0], point)
             sides.append(recordings)
         copies = [[each.copies for each in side] for side in sides]
-        voices = make_voices(self._trained, self._probes, [(c, stated) for c in copies])
         pitches = np.array([np.median([r.pitch for r in side if r.pitch]) for side in sides])
+        speech = [(own, stated, pitch) for own, pitch in zip(copies, pitches, strict=True)]
+        voices = make_voices(self._trained, self._probes, speech)
         with self._reading() as (speakers, population):
             claims = population.visitors(speakers, voices, pitches)
         tests = [[each[0] or {} for each in side] for side in reversed(copies)]
@@ -317,10 +318,11 @@ class Verifier:
                     speakers.erase(name)
                 speakers.add_recordings(name, additions[name].recordings)
             speech = [
-                (speakers.copies(n), additions[n].gender or speakers.gender(n)) for n in names
+                (speakers.copies(n), additions[n].gender or speakers.gender(n), speakers.pitch(n))
+                for n in names
             ]
             voices = make_voices(self._trained, self._probes, speech)
-            for name, (_, gender), voice in zip(names, speech, voices, strict=True):
+            for name, (_, gender, _), voice in zip(names, speech, voices, strict=True):
                 speakers.save_voice(name, gender, voice)
         return [
             f"{name} has too little speech ({seconds:.0f} s) to be recognised well; enrol more, "
