@@ -65,6 +65,8 @@ def _by_level(arrays: list[Array]) -> dict[str, list[Array]]:
         if len(levels) > MOST_LEVELS:
             return {}
         found.append((low, high, levels.view(np.float32)))
+    if sum(part.nbytes for parts in found for part in parts) >= sum(a.nbytes for a in arrays):
+        return {}
     return dict(zip(("low", "high", "levels"), map(list, zip(*found, strict=True)), strict=True))
 
 
