@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from spkdask import __version__
-from spkdask.cli import corpus, evaluation, runs, verification
+from spkdask.cli import corpus, evaluation, quickstart, runs, verification
 from spkdask.errors import InputError, RunError
 
 BAD_INPUT = 2
@@ -40,6 +40,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(quickstart.app)
 app.add_typer(runs.app)
 app.add_typer(evaluation.app)
 app.add_typer(verification.app)
