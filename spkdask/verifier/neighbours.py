@@ -35,7 +35,7 @@ ONE_PERSON = 0.2
 ONE_GENDER = 0.35
 
 MOST_ALIASES = 2
-COPY_SHARE = 0.85  # of a probe's score with its own model
+COPY_SHARE = 0.95  # of a probe's score with its own model
 
 
 class LocalVoices(NamedTuple):
