@@ -18,8 +18,3 @@ def frozen(arrays: Arrays) -> Arrays:
     for view in views.values():
         view.flags.writeable = False
     return views
-
-
-def halved(values: Array) -> Floats:
-    """Values rounded to half precision, which the store then keeps in two bytes each."""
-    return values.astype(np.float16).astype(np.float32)

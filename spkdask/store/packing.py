@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spkdask.arrays import Array, Arrays
+from spkdask.halves import from_half, to_half
 from spkdask.jit import kernel
 
 MOST_LEVELS = 512
@@ -31,6 +32,8 @@ def unpacked(item: Arrays) -> Arrays:
         name, _, form = stored.partition("@")
         if form == "low":
             arrays[name] = _from_levels(array, item[f"{name}@high"], item[f"{name}@levels"])
+        elif form == "float32":
+            arrays[name] = from_half(array)
         elif dtype := unpacked_type(stored, array.dtype.name):
             arrays[name] = array.astype(dtype, copy=False)
     return arrays
@@ -48,9 +51,8 @@ def _narrowed(arrays: list[Array]) -> dict[str, list[Array]]:
     if dtype.name not in ("float32", "uint16"):
         return {}
     for array in arrays:
-        with np.errstate(over="ignore"):
-            narrow.append(array.astype(np.float16 if dtype.kind == "f" else np.uint8))
-        if not np.array_equal(narrow[-1].astype(dtype), array):
+        narrow.append(part := to_half(array) if dtype.kind == "f" else array.astype(np.uint8))
+        if not np.array_equal(from_half(part) if dtype.kind == "f" else part, array):
             return {}
     return {dtype.name: narrow}
 

@@ -7,10 +7,11 @@ import numpy as np
 import scipy.sparse
 from pydantic import Field
 
-from spkdask.arrays import Array, Arrays, Floats, halved
+from spkdask.arrays import Array, Arrays, Floats
 from spkdask.frontend.framing import frame_energies, frame_sizes, framed
 from spkdask.frontend.level import without_offset
 from spkdask.frontend.speech import Detector, speech_frames
+from spkdask.halves import halved
 from spkdask.hashing import random_stream
 from spkdask.sparse import Coder, learn_dictionary
 from spkdask.systems.base import Model, Stage, System

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spkdask
-from spkdask.arrays import halved
 from spkdask.frontend.trajectories import warp
+from spkdask.halves import halved
 from spkdask.store import lease
 from spkdask.store.batches import Refs, is_whole, read_batch, read_items, write_batch
 from spkdask.store.files import Folder

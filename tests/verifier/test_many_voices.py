@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import spkdask
-from spkdask.arrays import halved
+from spkdask.halves import halved
 from spkdask.verifier import shortlist
 from spkdask.verifier.packing import pack, unpack
 

@@ -7,10 +7,11 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from spkdask.arrays import Array, Arrays, Floats, halved
+from spkdask.arrays import Array, Arrays, Floats
 from spkdask.effects import CopyKind, copy_recipes
 from spkdask.frontend.framing import frame_energies
 from spkdask.frontend.speech import speech_frames
+from spkdask.halves import halved
 from spkdask.hashing import random_stream
 from spkdask.systems.base import Stage
 from spkdask.systems.robust.enhancers import DENOISER, RESTORER, channel_gains
