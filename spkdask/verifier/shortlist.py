@@ -85,8 +85,8 @@ class Shortlist:
                 scores = np.concatenate([each.times(vector) for each in own])
                 places = np.argpartition(-scores, min(count, len(scores) - 1))[:count]
                 starts = np.cumsum([0, *(len(each.names) for each in own)])
-                parts = np.searchsorted(starts, places, "right") - 1
-                best += [own[p].names[at - starts[p]] for p, at in zip(parts, places, strict=True)]
+                owners = np.searchsorted(starts, places, "right") - 1
+                best += [own[p].names[at - starts[p]] for p, at in zip(owners, places, strict=True)]
         return best
 
 
