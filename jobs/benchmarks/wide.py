@@ -89,11 +89,11 @@ def time_a_run_in_use(job: Path) -> None:
     )
     command("`export`", "export", out, "--system", "robust", "--to", out / "model")
     command("`enrol`, 60 s", "enrol", out / "model", "ann", *paths[:2])
-    command("`verify`, 30 s", "verify", out / "model", "ann", paths[0])
     audio = soundfile.read(paths[0], frames=80_000)[0]
     for kind in KINDS:
         verifier = spkdask.Verifier(spkdask.export(out, kind, out / kind))
         verifier.enrol("ann", paths[:2])
+        verifier.adapt(paths[2:22:2])
         (seconds,) = best_times(lambda v=verifier: v.verify("ann", audio, sample_rate=8000))
         print(f"| `verify`, 10 s, `{kind}` | API, one core | {seconds:.4f} | |")
 

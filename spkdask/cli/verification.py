@@ -1,5 +1,6 @@
 """Commands that export a system and use it on callers."""
 
+import gc
 import json
 import sys
 import warnings
@@ -104,10 +105,8 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check a claim. Exits 0 to accept and 1 to reject."""
-    from spkdask import Verifier
-
     point = _point(cost, false_accept_rate)
-    decision = Verifier(model).verify(speaker, *_sources(audio), channel=channel, **point)
+    decision = _open(model).verify(speaker, *_sources(audio), channel=channel, **point)
     _exit_with(decision, as_json)
 
 
@@ -123,11 +122,9 @@ def same(
     as_json: AsJson = False,
 ) -> None:
     """Check whether two recordings are of one person. Exits 0 if so and 1 if not."""
-    from spkdask import Verifier
-
     point = _point(cost, false_accept_rate)
     audio = _sources(first, second)
-    _exit_with(Verifier(model).same(*audio, channel=channel, gender=gender, **point), as_json)
+    _exit_with(_open(model).same(*audio, channel=channel, gender=gender, **point), as_json)
 
 
 @app.command()
@@ -141,19 +138,15 @@ def identify(
     as_json: AsJson = False,
 ) -> None:
     """Rank the likeliest speakers, and name one or answer "nobody enrolled"."""
-    from spkdask import Verifier
-
     point = _point(cost, false_accept_rate)
-    answer = Verifier(model).identify(*_sources(audio), channel=channel, top=top, **point)
+    answer = _open(model).identify(*_sources(audio), channel=channel, top=top, **point)
     print(json.dumps(asdict(answer)) if as_json else answer)
 
 
 @app.command()
 def speakers(model: ModelDir, as_json: AsJson = False) -> None:
     """List the enrolled speakers."""
-    from spkdask import Verifier
-
-    enrolled = Verifier(model).speakers()
+    enrolled = _open(model).speakers()
     lines = [_describe(name, facts) for name, facts in enrolled.items()]
     print(json.dumps(enrolled) if as_json else "\n".join(lines) or "nobody enrolled")
 
@@ -161,17 +154,22 @@ def speakers(model: ModelDir, as_json: AsJson = False) -> None:
 @app.command()
 def remove(model: ModelDir, speaker: Speaker) -> None:
     """Erase an enrolled speaker."""
+    _open(model).remove(speaker)
+
+
+def _open(model: Path) -> "Verifier":
+    gc.set_threshold(1_000_000)  # collecting while libraries load takes a seventh of `verify`
     from spkdask import Verifier
 
-    Verifier(model).remove(speaker)
+    return Verifier(model)
 
 
 @contextmanager
 def _changing(model: Path) -> Iterator["Verifier"]:
     """Prints warnings as plain lines, and says if the model cannot accept anyone yet."""
-    from spkdask.verifier.verifier import Verifier, too_few_voices
+    verifier = _open(model)
+    from spkdask.verifier.verifier import too_few_voices
 
-    verifier = Verifier(model)
     with warnings.catch_warnings(record=True) as notes:
         try:
             yield verifier

@@ -2,6 +2,8 @@
 
 import io
 from collections.abc import Sequence
+from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -15,9 +17,9 @@ def pack(items: Sequence[Arrays | None]) -> bytes:
     return archive.getvalue()
 
 
-def unpack(content: bytes) -> list[Arrays]:
+def unpack(source: Path | IO[bytes]) -> list[Arrays]:
     """The packed items. One that was None comes back empty."""
-    with np.load(io.BytesIO(content)) as archive:
+    with np.load(source) as archive:
         items: list[Arrays] = [{} for _ in range(archive["count"])]
         for key in archive:
             at, _, name = key.partition("/")

@@ -119,7 +119,7 @@ def read_saved(folder: Folder) -> Saved:
         for option, key in settings["files"].items():
             if system.file_key(option) != key:
                 raise ValueError(f"its {option} has changed")
-        items = list(map(frozen, unpack(Path(folder, ARRAYS).read_bytes())))
+        items = list(map(frozen, unpack(Path(folder, ARRAYS))))
         probes = [items[at] for at in settings["probes"]]
         return Saved(_assemble(system, settings, items), probes, settings)
 

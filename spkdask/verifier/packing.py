@@ -1,5 +1,6 @@
 """A speaker's arrays as bytes that are few and quick to read: a checksum, an index, and values."""
 
+import io
 import json
 import math
 import zipfile
@@ -28,7 +29,7 @@ def pack(items: Sequence[Arrays | None]) -> bytes:
 def unpack(content: bytes) -> list[Arrays]:
     """The packed items. One that was None comes back empty."""
     if not content.startswith(MAGIC):  # model format 1
-        return archive.unpack(content)
+        return archive.unpack(io.BytesIO(content))
     if zlib.crc32(memoryview(content)[8:]).to_bytes(4) != content[4:8]:
         raise zipfile.BadZipFile("a speaker's data is damaged")
     at = content.index(b"\n", 8) + 1
