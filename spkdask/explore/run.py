@@ -128,7 +128,7 @@ class Run(StoredRun):
                 load_claims(self.store, stored[name].claims.take(claim))[0],
                 list(filter(None, self.described(stored[name], cell.test, rows))),
             )
-            for name, (weight, part) in (method.parts() or {"": (1.0, method)}).items()
+            for name, (weight, part) in self.weighted_parts(system, method).items()
         ]
         heard_in = [cell.channel] * (cell.channel != "none")
         heard_in += [f"{cell.noise} at {cell.snr:g} dB"] * (cell.snr != math.inf)

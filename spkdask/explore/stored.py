@@ -22,7 +22,7 @@ from spkdask.store.shelves import Shelf
 from spkdask.store.tables import read_table
 from spkdask.systems import System
 from spkdask.systems.background import talkers_of
-from spkdask.systems.registry import restored, system_class
+from spkdask.systems.registry import restored, restored_parts, system_class
 from spkdask.systems.saving import load
 from spkdask.systems.trained import Trained, speaker_digests
 
@@ -133,12 +133,15 @@ class StoredRun:
         if "trained" in table:
             return load(table["trained"])
         method = self.system(system, seed=cell.seed)
-        if not method.parts():
-            return self._trained(method, stored[""], cell)
-        parts = method.parts().items()
-        return Trained.fused(
-            method, {n: self._trained(each, stored[n], cell) for n, (_, each) in parts}
-        )
+        parts = {
+            name: (weight, self._trained(part, stored[name], cell))
+            for name, (weight, part) in self.weighted_parts(system, method).items()
+        }
+        return parts[""][1] if "" in parts else Trained.fused(method, parts)
+
+    def weighted_parts(self, label: str, system: System) -> dict[str, tuple[float, System]]:
+        """Named as in `parts`, and as they were when the run was made."""
+        return restored_parts(system, self.catalog.parts.get(label, {})) or {"": (1.0, system)}
 
     def _trained(self, system: System, stored: StoredSystem, cell: Cell) -> Trained:
         rows = self.rows("background", cell)

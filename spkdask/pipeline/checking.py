@@ -135,9 +135,12 @@ def _add_parts(inputs: Inputs, materials: dict[int, TrainingMaterial], problems:
         with _noting(problems, f"systems.{label}: "):
             saved = loaded(job.trained[label]) if label in job.trained else None
             seeded = system if saved else system.model_copy(update={"seed": seed})
+            parts = seeded.parts()
+            if saved:
+                parts = {n: (saved.weights[n], each.system) for n, each in saved.parts.items()}
             inputs.parts[label, seed] = {
                 name: part(label, weight, each, seed, saved and saved.parts.get(name, saved))
-                for name, (weight, each) in (seeded.parts() or {"": (1.0, seeded)}).items()
+                for name, (weight, each) in (parts or {"": (1.0, seeded)}).items()
             }
 
 

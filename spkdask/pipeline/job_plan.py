@@ -23,6 +23,7 @@ from spkdask.store.batches import batch_name, is_whole
 from spkdask.store.catalog import Catalog, Cell, StoredChain, StoredSystem
 from spkdask.store.folder import Store
 from spkdask.store.tables import write_table
+from spkdask.systems.registry import part_record
 
 
 class JobPlan(Plan):
@@ -116,6 +117,10 @@ class JobPlan(Plan):
             stored=[self._record(*each) for each in self._stored],
             systems=self._places,
             versions={label: system.version for label, system in inputs.job.systems.items()},
+            parts={
+                label: {n: part_record(each.weight, each.system) for n, each in parts.items() if n}
+                for (label, _), parts in inputs.parts.items()
+            },
             batches=sorted(self.batches),
         )
 

@@ -98,6 +98,8 @@ class Catalog(BaseModel):
     systems: dict[str, dict[str, list[int | None]]]
     """By label, part and cell: an index into `stored`. Only a fusion's parts have names."""
     versions: dict[str, int]
+    parts: dict[str, dict[str, Any]] = {}
+    """By label and part: its weight, version and options."""
     batches: list[str]
 
 

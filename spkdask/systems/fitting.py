@@ -40,7 +40,7 @@ def fit(
     if system.parts():
         labels = {"genders": genders, "sessions": sessions, "enrol_seconds": enrol_seconds}
         parts = system.parts().items()
-        fitted = {n: fit(part, recordings, speakers, **labels) for n, (_, part) in parts}  # type: ignore[arg-type]
+        fitted = {n: (w, fit(part, recordings, speakers, **labels)) for n, (w, part) in parts}  # type: ignore[arg-type]
         return Trained.fused(system, fitted)
     training = Training(system, recordings, speakers, genders, sessions)
     training.background.require_enough_for(system)

@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from spkdask.errors import InputError
-from spkdask.systems.base import System
+from spkdask.systems.base import JOB_WIDE_OPTIONS, System
 
 ENTRY_POINT_GROUP = "spkdask.systems"
 
@@ -53,7 +53,25 @@ def kind_of(system: System) -> str:
 
 def restored(kind: str, version: int, options: dict[str, Any]) -> System:
     """The system that `options` described when its class had `version`."""
-    schema = system_class(kind)
+    return _upgraded(system_class(kind), kind, version, options)
+
+
+def part_record(weight: float, part: System) -> dict[str, Any]:
+    """What a part of a fusion is today, so that it still works once its defaults have changed."""
+    options = {name: value for name, value in part.table().items() if name not in part.files()}
+    return {"weight": weight, "version": part.version, "options": options}
+
+
+def restored_parts(fusion: System, records: dict[str, Any]) -> dict[str, tuple[float, System]]:
+    parts = {}
+    for name, (_, part) in fusion.parts().items():
+        given = {key: getattr(part, key) for key in [*JOB_WIDE_OPTIONS, *part.files()]}
+        version, options = records[name]["version"], records[name]["options"] | given
+        parts[name] = records[name]["weight"], _upgraded(type(part), name, version, options)
+    return parts
+
+
+def _upgraded(schema: type[System], kind: str, version: int, options: dict[str, Any]) -> System:
     if (current := schema.upgraded(options, version)) is None:
         raise InputError(
             f"was made by version {version} of {kind}, and this is version {schema.version}; "

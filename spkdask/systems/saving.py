@@ -16,7 +16,7 @@ from spkdask.errors import InputError
 from spkdask.hashing import digest, file_digest
 from spkdask.systems.archive import pack, unpack
 from spkdask.systems.base import Model, System
-from spkdask.systems.registry import kind_of, restored
+from spkdask.systems.registry import kind_of, part_record, restored, restored_parts
 from spkdask.systems.scorer import Scorer
 from spkdask.systems.steps import Utterance
 from spkdask.systems.trained import Trained
@@ -73,7 +73,11 @@ def save(
 
     def index(part: Trained) -> dict[str, Any]:
         if part.parts:
-            return {"parts": {name: index(each) for name, each in part.parts.items()}}
+            records = {
+                name: part_record(part.weights[name], each.system) | index(each)
+                for name, each in part.parts.items()
+            }
+            return {"parts": records}
         return {
             "state": place(part.state),
             "babble": place({"samples": part.babble}),
@@ -158,9 +162,9 @@ def _reading(folder: Folder) -> Iterator[tuple[dict[str, Any], System]]:
 
 
 def _assemble(system: System, index: dict[str, Any], items: list[Arrays]) -> Trained:
-    if parts := system.parts():
+    if parts := restored_parts(system, index.get("parts", {})).items():
         return Trained.fused(
-            system, {n: _assemble(part, index["parts"][n], items) for n, (_, part) in parts.items()}
+            system, {n: (w, _assemble(part, index["parts"][n], items)) for n, (w, part) in parts}
         )
     scorers = {
         gender: Scorer(

@@ -32,10 +32,12 @@ class Trained:
     """Digests of the background's `speakers` and `audio`, by which a job notices a leak."""
     parts: Mapping[str, "Trained"] = field(default_factory=dict)
     """Those of a fusion, whose arrays are named PART.ARRAY."""
+    weights: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
-    def fused(cls, system: System, parts: Mapping[str, "Trained"]) -> "Trained":
-        weights = {name: weight for name, (weight, _) in system.parts().items()}
+    def fused(cls, system: System, weighted: Mapping[str, tuple[float, "Trained"]]) -> "Trained":
+        weights = {name: weight for name, (weight, _) in weighted.items()}
+        parts = {name: part for name, (_, part) in weighted.items()}
         genders = {gender for part in parts.values() for gender in part.scorers}
         scorers = {
             gender: FusedScorer(weights, {n: part.scorer(gender) for n, part in parts.items()})
@@ -43,7 +45,7 @@ class Trained:
         }
         seen = [part.seen for part in parts.values()]
         digests = {name: np.unique(np.concatenate([s[name] for s in seen])) for name in seen[0]}
-        return cls(system, {}, scorers, seen=digests, parts=parts)
+        return cls(system, {}, scorers, seen=digests, parts=parts, weights=weights)
 
     def scorer(self, gender: str = "") -> "Scorer | FusedScorer":
         return self.scorers[gender if gender in self.scorers else ""]

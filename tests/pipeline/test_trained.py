@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 import spkdask
 from spkdask import InputError
-from spkdask.systems import Model
+from spkdask.systems import Model, System
+from spkdask.systems.atbc import Atbc
+from spkdask.systems.gmm import GmmMfcc
 from tests.pipeline.conftest import by_trial
 
 TABLES = st.one_of(
@@ -100,6 +102,26 @@ def test_a_saved_system_keeps_its_options_and_its_rate(borrowing):
         InputError, match=r"(?s)atbc\.rho: a trained system keeps.*trained at 8000 Hz"
     ):
         spkdask.load_job(borrowing.job | {"sample_rate": 16000})
+
+
+def test_a_fusion_keeps_its_parts_when_their_defaults_change(experiment, monkeypatch):
+    class Fusion(System):
+        def parts(self):
+            return {"a": (0.25, Atbc(atoms=8)), "b": (0.75, GmmMfcc(components=4))}
+
+    spkdask.register_system("fusion", Fusion)
+    experiment.job["systems"] = {"fusion": {}, "atbc": {"atoms": 8}, "gmm-mfcc": {"components": 4}}
+    fused, first, second = experiment.run().score.squeeze()
+    np.testing.assert_allclose(fused, 0.25 * first + 0.75 * second, atol=1e-5)
+    run = spkdask.open_run(experiment.out)
+    saved = spkdask.save(run.trained("fusion"), experiment.folder / "saved")
+    monkeypatch.setattr(
+        Fusion, "parts", lambda _: {"a": (1, Atbc(rho=3)), "b": (1, GmmMfcc(deltas=2))}
+    )
+    trial = run.trial("fusion", fused.speaker.values[0], fused.segment.values[0])
+    assert trial.score == pytest.approx(fused.values[0], abs=1e-4)
+    experiment.job["systems"] = {"borrowed": {"trained": saved}}
+    np.testing.assert_allclose(experiment.run().score.squeeze(), fused, atol=1e-4)
 
 
 def test_exporting_an_enrolled_cohort_changes_no_file_of_the_run(experiment):
