@@ -24,7 +24,8 @@ def random_layer(inputs: int, outputs: int, rng: np.random.Generator) -> Floats:
 def in_context(values: Floats, context: Context, frames: Array | None = None) -> Floats:
     """Each frame's neighbours side by side. The first and last frames repeat past the ends."""
     frames = np.arange(len(values)) if frames is None else frames
-    return values.take(frames[:, None] + context, axis=0, mode="clip").reshape(len(frames), -1)
+    neighbours: Array = np.add.outer(frames, context)
+    return values.take(neighbours, axis=0, mode="clip").reshape(len(frames), -1)
 
 
 def activations(inputs: Floats, layers: Layers, contexts: Sequence[Context]) -> list[Floats]:

@@ -158,7 +158,7 @@ class Robust(VectorSystem):
             trust = float(each.arrays["weights"].sum() / len(vectors)) ** 0.5
             total += trust * vectors.sum(axis=0)
             weight += trust * len(vectors)
-        return total / weight
+        return np.divide(total, weight, dtype=np.float32)
 
     def _vectors(self, view: View, utterance: Arrays, state: Arrays, pieces: int) -> Floats:
         sums = pool(view.code(utterance, state, penalty=self.penalty), pieces=pieces)
