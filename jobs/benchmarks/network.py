@@ -3,20 +3,25 @@
     python jobs/benchmarks/network.py MANIFEST ONNX DEFINITION WEIGHTS [--speakers N]
 
 Times are CPU seconds of each command and all its children, from the interpreter's start. Both
-score every same-gender trial among the manifest's enrolled speakers.
+score every same-gender trial among the manifest's enrolled speakers. It needs Linux.
 """
 
 import argparse
+import ctypes
 import json
+import os
 import resource
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 from processes import SPKDASK, measure
 
 import spkdask
+
+PR_SET_CHILD_SUBREAPER = 36
 
 JOB = """
 [corpus]
@@ -33,7 +38,12 @@ precision = "{precision}"
 def timed(*words: object) -> tuple[float, str]:
     """A command's CPU seconds and its output."""
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    # The fork server ends after its parent. Unless adopted, it and the workers would go uncounted.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     output = measure(*words).output
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, output
 
 

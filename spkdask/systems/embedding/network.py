@@ -32,7 +32,8 @@ _loading = Lock()
 class Network:
     """`embed` gives the last layer's output before any rectifier, which would zero half of it."""
 
-    def __init__(self, path: str, precision: Precision) -> None:
+    def __init__(self, path: str, precision: Precision | None) -> None:
+        """Without a `precision`, the network is only checked, and runs as it was exported."""
         runtime.onnxruntime()
         from spkdask.systems.embedding.graph import Graph
 
@@ -51,7 +52,7 @@ class Network:
         if expected.ndim != 2 or expected.shape[1] < 2 or not np.isfinite(expected).all():
             raise InputError(f"{path}: does not give one finite vector a recording; {EXPECTED}")
         self.precision: Precision = "float32"
-        if self._session.get_providers() == [runtime.CPU_PROVIDER]:
+        if precision and self._session.get_providers() == [runtime.CPU_PROVIDER]:
             self._speed_up(graph, precision, expected)
 
     def embed(self, features: Floats) -> Floats:
@@ -90,7 +91,7 @@ class Network:
                 self.precision = "int8" if adopted(CLOSE) else "float32"
 
 
-def load_network(path: str, precision: Precision) -> Network:
+def load_network(path: str, precision: Precision | None) -> Network:
     key = file_digest(path), precision
     with _loading:
         if key not in _loaded:

@@ -40,7 +40,7 @@ class NetworkSystem(System):
 
     def check(self) -> None:
         runtime.onnxruntime()  # before any download
-        self._network()
+        load_network(self.local_file("network"), None)
 
     def local_file(self, option: str) -> str:
         return local_network(self.network)
@@ -92,6 +92,12 @@ class Embedding(NetworkSystem, BackendSystem):
 
     def _rectify(self, arrays: Arrays, state: Arrays) -> Arrays:
         return {"vector": np.maximum(arrays["vector"], 0)} if self._network().rectified else arrays
+
+    def _basis(self, name: str, totals: Arrays) -> Arrays:
+        """The default ridge is half that of other vectors, which costs less on clean speech."""
+        half = len(totals["means"]) / totals["counts"][0] / 2
+        system = self.model_copy(update={"ridge": half}) if self.ridge is None else self
+        return BackendSystem._basis(system, name, totals)
 
     def _directions(self, vectors: Array, state: Arrays) -> Array:
         """A background seldom has a speaker in two sessions, so its microphones and rooms show
