@@ -30,6 +30,7 @@ TOP_HERTZ = 2000
 PITCHES = np.geomspace(65, 420, 160)  # about 1.2% apart
 HARMONICS = 8
 CONTRAST = 0.9  # mean log ratio of harmonics to the gaps between them
+THIRD_SHARE = 0.4  # of the best contrast; a voice that is truly that high gives a quarter
 LASTING_FRAMES = 6
 LARGEST_STEP = 4  # in pitches, from one frame to the next
 
@@ -79,7 +80,7 @@ def listen(samples: Floats, *, sample_rate: int) -> Hearing:
         and _is_restless(power[decibels <= np.quantile(decibels, 0.3)])
     ):
         return Hearing("no voice stands out from the noise")
-    return Hearing("", len(speech) / FRAMES_PER_SECOND, float(np.median(PITCHES[pitch[voiced]])))
+    return Hearing("", len(speech) / FRAMES_PER_SECOND, _median_pitch(prominence[voiced]))
 
 
 def _low_spectra(samples: Floats, sample_rate: int) -> Floats:
@@ -100,6 +101,15 @@ def _voicing(prominence: Floats) -> tuple[Array, Array]:
     strong &= np.abs(np.diff(pitch, prepend=pitch[0])) <= LARGEST_STEP
     run = np.ones(LASTING_FRAMES, int)
     return pitch, np.convolve(np.convolve(strong, run, "valid") == LASTING_FRAMES, run) > 0
+
+
+def _median_pitch(prominence: Floats) -> float:
+    """A telephone drops a low voice's first harmonics, and three times its pitch then fits best."""
+    contrast = prominence @ _combs()
+    frames, best = np.arange(len(contrast)), contrast.argmax(axis=1)
+    third = best - np.searchsorted(PITCHES, 3 * PITCHES[0])
+    fits = contrast[frames, third.clip(0)] > THIRD_SHARE * contrast[frames, best]
+    return float(np.median(PITCHES[np.where(fits & (third >= 0), third, best)]))
 
 
 def _smoothed_decibels(power: Floats) -> Array:

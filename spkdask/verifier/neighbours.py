@@ -20,15 +20,16 @@ MOST_VOICES = 48
 NEAREST = 3
 OTHER_GENDER_WEIGHT = 0.2  # impostors of the speaker's own gender are the ones that get in
 RUN_WEIGHT = 20  # the run's spread counts as this many voices
-OFFSET_ERROR = 0.3  # of the correction for a model that is longer or shorter than the others
+OFFSET_ERROR = 0.4  # of the correction for a model that is longer or shorter than the others
 
 # In the run's spreads of impostor scores.
-SAME_CHANNEL = 4.0  # under the nearest voices
+SAME_CHANNEL = 3.0  # under the nearest voices
 NEAREST_ALLOWANCE = 0.5  # the nearest voices also resemble the speaker, and so a true caller
+OTHER_GENDER_MARGIN = 1.5  # where the nearest voices are all of the other gender, which scores low
 OWN_VOICE = 2.0
 OWN_VOICE_IF_NAMED = 5.0
 
-GENDER_GAP = 0.3  # the share of a channel's score that voices of two genders may not have in common
+GENDER_GAP = 1.0  # a channel may lift voices of one gender this much more than those of two
 
 # Between natural logarithms of pitch, which a line or a room does not move.
 ONE_PERSON = 0.2
@@ -102,6 +103,7 @@ class Neighbours:
         nearest = np.median(theirs[..., :NEAREST], axis=-1) - NEAREST_ALLOWANCE * spread
         # A few voices on one line show in the nearest, where they would be lost in the mean.
         level = np.maximum(theirs @ weights + max(self.offset, 0), nearest) + min(self.offset, 0)
+        level += OTHER_GENDER_MARGIN * spread * np.mean(~self.same_gender[:NEAREST]) ** 3
         residuals = theirs - self.usual
         count = freedom = 1 / (weights @ weights)
         for gender in (self.same_gender, ~self.same_gender):
