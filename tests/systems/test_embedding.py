@@ -224,10 +224,16 @@ def test_a_url_is_downloaded_once(tiny, tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def run(tiny, manifest, local_cluster, tmp_path_factory):
+def rows(manifest):
+    """A small corpus of one gender, which is quick to train on."""
+    return manifest[manifest.gender == "f"].groupby(["role", "speaker"]).head(2)
+
+
+@pytest.fixture(scope="module")
+def run(tiny, rows, local_cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("networks")
     (copy := folder / "tiny.onnx").write_bytes(Path(tiny).read_bytes())
-    manifest.groupby(["role", "speaker"]).head(2).to_csv(folder / "corpus.csv", index=False)
+    rows.to_csv(folder / "corpus.csv", index=False)
     systems = {
         "hybrid": {"network": copy, "sparse_weight": 0.4},
         "embedding": {"network": copy},
@@ -239,9 +245,8 @@ def run(tiny, manifest, local_cluster, tmp_path_factory):
     return folder / "run"
 
 
-def test_a_plain_score_is_the_cosine_with_the_mean_unit_vector(run, tiny, manifest):
+def test_a_plain_score_is_the_cosine_with_the_mean_unit_vector(run, tiny, rows):
     results = spkdask.open_results(run).sel(system="plain").squeeze().isel(trial=0)
-    rows = manifest.groupby(["role", "speaker"]).head(2)
     own = rows[(rows.role == "enrol") & (rows.speaker == results.claimed_speaker.item())]
     paths = [*rows.path[rows.id == results.segment.item()], *own.path]
     test, *enrolled = (unit(vector(read_audio(p, sample_rate=8000), network=tiny)) for p in paths)
@@ -255,12 +260,11 @@ def test_hybrid_is_the_weighted_sum_of_its_parts_and_tells_voices_apart(run):
     assert results.eer.sel(system="hybrid").item() < 0.3
 
 
-def test_an_exported_hybrid_carries_its_network_and_scores_as_the_run_did(run, manifest, tmp_path):
+def test_an_exported_hybrid_carries_its_network_and_scores_as_the_run_did(run, rows, tmp_path):
     spkdask.save(spkdask.open_run(run).trained("hybrid"), tmp_path / "model")
     trained = spkdask.load((tmp_path / "model").rename(tmp_path / "moved"))
     assert Path(trained.parts["network"].system.network).parent == tmp_path / "moved"
     trial = spkdask.open_results(run).sel(system="hybrid").squeeze().isel(trial=0)
-    rows = manifest.groupby(["role", "speaker"]).head(2)
     own = rows[(rows.role == "enrol") & (rows.speaker == trial.claimed_speaker.item())]
     paths = [*rows.path[rows.id == trial.segment.item()], *own.path]
     test, *enrolled = (trained.describe(read_audio(path, sample_rate=8000)) for path in paths)
