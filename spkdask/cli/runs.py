@@ -64,10 +64,11 @@ def run(
     loaded = running.read_job(job, overrides or ())
     if dry_run:
         costs = running.dry_run(loaded, out, store=store)
-        costs.loc["all", ""] = costs.sum(skipna=False)
+        costs.index = costs.index.map(": ".join)
+        costs.loc["all"] = costs.sum(skipna=False)
         cells = costs.map(lambda value: f"{value:,.0f}".replace("nan", "?"))
         cells.columns = ["stored", "to compute", "stored (MB)", "new (about MB)"]
-        print(format_table(cells.set_axis(map(" ".join, costs.index)), "text"), end="")
+        print(format_table(cells, "text"), end="")
         return
     connect: Connect = partial(clusters.local_client, workers, dashboard=dashboard)
     if scheduler:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 import pandas as pd
 import xarray as xr
 
+from spkdask import __version__
 from spkdask.arrays import Floats
 from spkdask.corpus.inspection import inspect_locally
 from spkdask.errors import RunError
@@ -33,7 +34,7 @@ from spkdask.store.results import finish_replacing, whole_results, write_results
 REPAIRS_PER_BATCH = 2
 FILES_WORTH_A_CLUSTER = 1000
 REPORT = "report.html"
-LIBRARIES = ["spkdask", *NUMERIC_LIBRARIES, "dask", "distributed", "zarr", "xarray"]
+LIBRARIES = [*NUMERIC_LIBRARIES, "dask", "distributed", "zarr", "xarray"]
 SNR_DEFINITIONS = {
     "p56": "ITU-T P.56 active speech level over the RMS of the noise added, unweighted",
     "whole-file": "RMS of the whole test over the RMS of the noise added, unweighted",
@@ -157,7 +158,9 @@ def _label(inputs: Inputs, scores: Floats) -> xr.Dataset:
         job=job.to_json(),
         job_file=job.file,
         date=datetime.now(UTC).isoformat(timespec="seconds"),
-        libraries=json.dumps({name: version(name) for name in LIBRARIES}),
+        libraries=json.dumps(
+            {"spkdask": __version__} | {name: version(name) for name in LIBRARIES}
+        ),
         snr_definition=SNR_DEFINITIONS[settings.noise.definition if settings.noise else "p56"],
         synthetic=int(inputs.is_synthetic),
     )

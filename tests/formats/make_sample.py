@@ -9,11 +9,15 @@ from pathlib import Path
 import spkdask
 from spkdask.corpus import read_audio, synthesize
 from spkdask.verifier.exported import read_exported
+from tests.systems.tiny_network import write_network
 
 SYSTEMS = {
     "maxpool": {"atoms": 16},
     "atbc": {"atoms": 24, "penalty": 0.3},
     "gmm-mfcc": {"components": 4, "norm": "s"},
+    "gmm-plp": {"components": 4, "augment": 2, "augment_with": "channels"},
+    "ivector": {"components": 2, "rank": 4},
+    "embedding": {"precision": "float32", "augment": 1},
     "robust": {"atoms": 4, "within_rank": 4, "between_rank": 2},
 }
 
@@ -53,10 +57,11 @@ def main(target):
                 f"spk000{a} spk000{b}-test000 {int(a == b)}\n" for a in range(3) for b in range(3)
             )
         )
+        write_network(network := Path(scratch, "network.onnx"))
         job = {
             "corpus": {"manifest": voices / "corpus.csv", "trials": voices / "all.txt"},
             "noise": {"snr": [5], "sources": {"white": "white"}},
-            "systems": SYSTEMS,
+            "systems": SYSTEMS | {"embedding": SYSTEMS["embedding"] | {"network": network}},
         }
         spkdask.run(job, sample / "run", workers=1)
         shutil.rmtree(sample / "run/store/lease")  # it names the machine

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 import soundfile
 import xarray as xr
+from typer.testing import CliRunner
 
 import spkdask
+from spkdask.cli import app
 from spkdask.evaluation import write_report
 from spkdask.store.cleaning import clean
 from spkdask.store.folder import RunFolder
@@ -74,6 +76,14 @@ def test_a_dry_run_writes_nothing_and_foretells_the_disk(experiment):
     assert before.stored.sum() == after.to_compute.sum() == 0
     assert after.stored["atbc"].tolist() == before.to_compute["atbc"].tolist()
     assert before.new_mb.sum() == pytest.approx(after.stored_mb.sum(), rel=0.3)
+
+
+def test_the_dry_run_command_lists_each_stage_and_the_total(voices, tmp_path):
+    command = ["run", voices / "job.toml", "--out", tmp_path / "run", "--dry-run"]
+    shown = CliRunner().invoke(app, [*map(str, command), "--set=systems={atbc={}}"])
+    rows = {line.split("  ")[0]: line.split()[-4:] for line in shown.output.splitlines()[1:]}
+    assert rows["atbc: dictionary"][:2] == ["0", "1"]
+    assert list(rows)[-2:] == ["atbc: scoring", "all"]
 
 
 def test_each_point_on_the_axes_scores_as_a_job_of_its_own(experiment):

@@ -15,7 +15,6 @@ from pydantic import ValidationError
 import spkdask
 from spkdask.corpus.audio import read_audio
 from spkdask.errors import InputError
-from spkdask.systems.base import Model
 from spkdask.systems.embedding import Embedding, network, runtime
 from spkdask.systems.embedding.focus import clearest_frames
 from spkdask.systems.hybrid import Hybrid
@@ -261,16 +260,14 @@ def test_hybrid_is_the_weighted_sum_of_its_parts_and_tells_voices_apart(run):
 
 
 def test_an_exported_hybrid_carries_its_network_and_scores_as_the_run_did(run, rows, tmp_path):
-    spkdask.save(spkdask.open_run(run).trained("hybrid"), tmp_path / "model")
-    trained = spkdask.load((tmp_path / "model").rename(tmp_path / "moved"))
-    assert Path(trained.parts["network"].system.network).parent == tmp_path / "moved"
+    moved = spkdask.export(run, "hybrid", tmp_path / "model").rename(tmp_path / "moved")
+    assert Path(spkdask.load(moved).parts["network"].system.network).parent == moved
     trial = spkdask.open_results(run).sel(system="hybrid").squeeze().isel(trial=0)
     own = rows[(rows.role == "enrol") & (rows.speaker == trial.claimed_speaker.item())]
-    paths = [*rows.path[rows.id == trial.segment.item()], *own.path]
-    test, *enrolled = (trained.describe(read_audio(path, sample_rate=8000)) for path in paths)
-    scorer = trained.scorer(own.gender.iloc[0])
-    model = Model("", scorer.enrol([[each] for each in enrolled]))
-    assert scorer.score(test, [model])[0] == pytest.approx(float(trial.score), abs=1e-2)
+    verifier = spkdask.Verifier(moved)
+    verifier.enrol("ann", own.path.tolist(), gender=own.gender.iloc[0])
+    decision = verifier.verify("ann", rows.path[rows.id == trial.segment.item()].item())
+    assert decision.score == pytest.approx(float(trial.score), abs=1e-2)
 
 
 @pytest.mark.parametrize(
