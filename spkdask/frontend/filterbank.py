@@ -45,7 +45,8 @@ def band_centres() -> Array:
 
 def _band_edges() -> Array:
     """On the mel scale, less its constant factor."""
-    return np.linspace(*np.log1p(np.array([LOW_HERTZ, SAMPLE_RATE / 2]) / 700), BANDS + 2)
+    low, high = np.log1p(np.array([LOW_HERTZ, SAMPLE_RATE / 2]) / 700)
+    return np.linspace(low, high, BANDS + 2)
 
 
 @cache

@@ -45,7 +45,7 @@ def simulated_response(
     response = rng.standard_normal(len(seconds), np.float32) * 1000 ** (-seconds / rt60)
     response[seconds < FIRST_REFLECTION_SECONDS] = 0
     response[0] = np.linalg.norm(response) * 10 ** (drr / 20)
-    return response
+    return response.astype(np.float32, copy=False)
 
 
 def band_limited(samples: Floats, low: float, high: float, *, sample_rate: int) -> Floats:

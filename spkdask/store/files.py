@@ -57,7 +57,7 @@ class Folder:
 
     def find(self, name: str) -> dict[str, int]:
         """The size of every file at or under `name`, by its name within this folder."""
-        found = {}
+        found: dict[str, Any] = {}
         with suppress(FileNotFoundError):  # as for a bucket that does not exist
             found = self.files.find(self.path(name), detail=True) if self.might_have(name) else {}
         start = len(self.path("")) + 1

@@ -39,7 +39,7 @@ NOT_A_VECTOR = (
     "is not one vector in Kaldi's binary or text form; give an .scp, .ark or .npz file with one "
     "embedding for each recording, uncompressed"
 )
-BINARY_TYPES = {b"F": np.dtype("<f4"), b"D": np.dtype("<f8")}
+BINARY_TYPES: dict[bytes, np.dtype] = {b"F": np.dtype("<f4"), b"D": np.dtype("<f8")}
 
 Entry = tuple[str, int, int]
 """An id, the number of the ark that holds its vector, and the vector's offset there."""
