@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from spkdask.corpus import AudioFile, Corpus, load_corpus, read_scores, score_warnings
 from spkdask.corpus.inspection import inspect_locally
@@ -37,6 +38,7 @@ def check_inputs(job: Job, inspect: Inspect = inspect_locally) -> Inputs:
     with _noting(problems):
         inputs = _read_corpus(job, inspect, upsample)
         job = inputs.job
+    pyarrow.default_memory_pool().release_unused()  # the lists' text, which Arrow would hold on to
 
     def inspect_sounds(paths: list[str]) -> list[AudioFile]:
         found = pd.DataFrame(inspect(paths), columns=AudioFile._fields).itertuples(index=False)

@@ -74,7 +74,7 @@ class Background:
             codes, names = pd.factorize(table["speaker"], sort=True)
             ranks = np.argsort(np.argsort([digest(seed, name) for name in names]))
             table = table[["speaker", "gender", "session", "seconds"]].assign(
-                number=codes, rank=ranks[codes]
+                number=codes.astype(np.int32), rank=ranks.astype(np.int32)[codes]
             )
             table = table.iloc[np.argsort(codes, kind="stable")]
         self._table = table
