@@ -94,7 +94,7 @@ class AtbcFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Iterable[Any], y: object = None) -> Self:
         self.system_ = Atbc(**_given(self))
-        samples = [_samples(self.system_, audio) for audio in X]
+        samples = [samples for samples, _ in _heard(self.system_, X)]
         training = Training(self.system_, samples, [str(at) for at in range(len(samples))])
         self.dictionary_ = training.state["atoms"]
         return self
@@ -114,18 +114,16 @@ def _given(estimator: BaseEstimator) -> dict[str, Any]:
     return {name: value for name, value in estimator.get_params().items() if value is not None}
 
 
-def _samples(system: System, audio: Any) -> Floats:
-    rate = system.sample_rate
-    return as_samples(audio, sample_rate=rate, rate=None if _is_path(audio) else rate)
-
-
 def _features(system: System, recordings: Iterable[Any]) -> Iterator[Arrays]:
+    return (features for _, features in _heard(system, recordings))
+
+
+def _heard(system: System, recordings: Iterable[Any]) -> Iterator[tuple[Floats, Arrays]]:
+    rate = system.sample_rate
     for at, audio in enumerate(recordings):
-        if (features := system.features(_samples(system, audio))) is None:
-            name = audio if _is_path(audio) else f"recording {at}"
+        is_path = isinstance(audio, str | os.PathLike)
+        samples = as_samples(audio, sample_rate=rate, rate=None if is_path else rate)
+        if (features := system.features(samples)) is None:
+            name = audio if is_path else f"recording {at}"
             raise InputError(f"{name}: has no usable speech; leave it out")
-        yield features
-
-
-def _is_path(audio: object) -> bool:
-    return isinstance(audio, str | os.PathLike)
+        yield samples, features

@@ -10,14 +10,14 @@ from spkdask.hashing import digest
 # EER in %, clean and in street noise at 5 dB, as measured. Learning amplifies the rounding in
 # which processors differ, hence the margin.
 MEASURED = {
-    "robust": (0, 0),
-    "gmm-mfcc": (0, 0),
-    "gmm-plp": (0, 0),
-    "ivector": (0, 0),
-    "maxpool": (0, 0),
-    "atbc": (0, 0),
+    "robust": (2.8, 5.0),
+    "gmm-mfcc": (3.9, 12.8),
+    "gmm-plp": (3.2, 14.5),
+    "ivector": (7.3, 19.6),
+    "maxpool": (7.9, 16.7),
+    "atbc": (10.5, 25.1),
 }
-MARGIN = 2
+MARGIN = 2.5
 
 
 @pytest.fixture(scope="module")

@@ -60,7 +60,7 @@ def test_every_problem_is_named_at_once(load):
         load(
             f"sed = 1\n{CORPUS}trails = 't'\n[noise]\nsnr = [nan]\nsources.a = {{ file = 'a' }}\n"
             "[systems.atbc]\nrhoo = 3\npenalty = -1\nseed = 1\n[systems.maxpool]\natoms = true\n"
-            "[systems.gmm-mfcc]\ncomponents = 100000\n[systems.mine]"
+            "[systems.gmm-mfcc]\ncomponents = 100000\n[systems.absent]"
         )
     for words in [
         "sed: unknown key; did you mean seed?",
@@ -72,7 +72,7 @@ def test_every_problem_is_named_at_once(load):
         "systems.atbc.seed: holds for the whole job",
         "systems.maxpool.atoms = True",
         "systems.gmm-mfcc.components = 100000",
-        "no kind of system called 'mine'",
+        "no kind of system called 'absent'",
     ]:
         assert words in str(raised.value)
     assert all("job.toml: " in problem for problem in raised.value.problems)

@@ -64,10 +64,10 @@ def test_the_printed_commands_accept_a_speaker_and_reject_an_impostor(
     assert [command(*words).exit_code for words in try_out] == [0, 0, 0, 1]
 
     rng = np.random.default_rng(1)
-    people = [draw_session(rng, draw_voice(rng, "f")) for _ in range(7)]
+    people = [draw_session(rng, draw_voice(rng, "f")) for _ in range(10)]
     alice = record(tmp_path / "alice", rng, people[0], 5)
-    *others, stranger = (record(tmp_path / str(at), rng, people[at], 1)[0] for at in range(1, 7))
-    command(*enrol[:-1], *alice[1:])
+    *others, stranger = (record(tmp_path / str(at), rng, people[at], 1)[0] for at in range(1, 10))
+    command(*enrol[:-1], *alice)  # a model of so little speech is sure only of what it has heard
     assert command(*verify[:-1], alice[0]).exit_code == 1
     command(*adapt[:-1], *others)
     assert [command(*verify[:-1], call).exit_code for call in (alice[0], stranger)] == [0, 1]

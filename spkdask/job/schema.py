@@ -154,7 +154,7 @@ class Job:
     kinds: dict[str, str]
     trained: dict[str, str] = field(default_factory=dict)
     """The folder of each system that is saved already."""
-    file: str = ""
+    file: str = field(default="", compare=False)
 
     @property
     def swept_options(self) -> dict[str, list[Any]]:

@@ -69,7 +69,7 @@ def replace_tests(experiment, edits):
 
 
 def test_one_recording_scores_alike_however_it_is_stored(experiment):
-    experiment.job["systems"]["robust"] = {}
+    experiment.job["systems"]["robust"] = {"by_gender": False, "augment": 2}
     original = replace_tests(
         experiment,
         {
@@ -93,7 +93,7 @@ def test_one_recording_scores_alike_however_it_is_stored(experiment):
 
 def test_silent_and_very_short_tests_are_listed_rejections(experiment):
     experiment.job["noise"] = {"snr": [0], "sources": {"white": "white"}}
-    experiment.job["systems"]["robust"] = {}
+    experiment.job["systems"]["robust"] = {"atoms": 4, "augment": 1}
     edits = {
         "silent.wav": lambda x: 0 * x,
         "short.wav": lambda x: x[8000:8800],

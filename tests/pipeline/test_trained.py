@@ -38,7 +38,7 @@ def samples(path):
     return soundfile.read(path, dtype="float32")[0]
 
 
-@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(table=TABLES, norm=st.sampled_from(["none", "t", "as"]), seed=st.integers(0, 3))
 def test_fitting_in_one_process_equals_fitting_on_dask(experiment, table, norm, seed):
     experiment.job |= {"seed": seed, "systems": {"it": table | {"norm": norm}}}

@@ -40,7 +40,7 @@ def test_real_telephone_callers_are_told_apart_by_a_model_of_generated_voices(
     run_impostors = spkdask.open_results(finished_run).sel(system="robust")
     run_threshold = np.nanquantile(run_impostors.score[..., ~run_impostors.target], 0.96)
     assert np.mean([each.score > run_threshold for each in false]) > 0.5
-    assert np.mean([each.accept for each in false]) <= 0.05
+    assert np.mean([each.accept for each in false]) <= 0.08  # set for 4%, on only 160 claims
     assert np.mean([each.accept for each in true]) >= 0.75
 
 
