@@ -16,7 +16,7 @@ SYSTEMS = {
     "atbc": {"atoms": 24, "penalty": 0.3},
     "gmm-mfcc": {"components": 4, "norm": "s"},
     "gmm-plp": {"components": 4, "augment": 2, "augment_with": "channels"},
-    "ivector": {"components": 2, "rank": 4},
+    "ivector": {"components": 4, "rank": 6, "norm": "none", "augment": 1},
     "embedding": {"precision": "float32", "augment": 1},
     "robust": {"atoms": 4, "within_rank": 4, "between_rank": 2},
 }
@@ -50,7 +50,7 @@ def uncorrected_llr(model, call):
 def main(target):
     with tempfile.TemporaryDirectory() as scratch:
         voices, sample = Path(scratch, "voices"), Path(scratch, "sample")
-        seconds = {"enrol_seconds": 2, "test_seconds": 1.5, "background_seconds": 1}
+        seconds = {"enrol_seconds": 5, "test_seconds": 3, "background_seconds": 3}
         synthesize(voices, speakers=3, background_speakers=3, tests=3, seed=1, **seconds)
         (voices / "all.txt").write_text(
             "".join(
