@@ -26,10 +26,12 @@ bench: $(VENV)/.installed-bench  ## Ratios to the peers, on the real speech in M
 	$(BIN)/python jobs/benchmarks/kernels.py $(MANIFEST)
 	$(BIN)/python jobs/benchmarks/baselines.py $(MANIFEST)
 	$(BIN)/python jobs/benchmarks/whole_job.py $(MANIFEST)
+	$(BIN)/python jobs/benchmarks/cores.py $(MANIFEST)
 	$(BIN)/python jobs/benchmarks/wide.py runs/wide
 
 scaling: $(VENV)/.installed  ## Writes up to 25 GB under runs/scaling
 	$(BIN)/python jobs/benchmarks/scaling.py runs/scaling
+	for what in lists million long; do $(BIN)/python jobs/benchmarks/voxceleb.py runs/scaling $$what || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; name one with make PYTHON=...")'
