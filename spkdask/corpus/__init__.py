@@ -3,8 +3,9 @@
 Each name is imported when it is first used, so that reading audio does not load pandas.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from spkdask.lazy import lazy_names
 
 if TYPE_CHECKING:
     from spkdask.corpus.audio import as_samples, read_audio, read_utterance
@@ -56,9 +57,4 @@ _HOMES = {
     "trials": ("read_trials",),
 }
 
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, _HOMES)
