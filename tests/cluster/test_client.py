@@ -1,7 +1,6 @@
 """Clients that are killed or interrupted, and the clusters that they start."""
 
 import dataclasses
-import json
 import os
 import re
 import signal
@@ -115,7 +114,8 @@ def test_the_dashboard_shows_the_whole_job_by_stage_on_loopback(job, out, launch
         fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
         assert b"Bokeh" in fetch(f"{address}/status").read()
         assert not listening_beyond_loopback(client.family())
-        scheduler = json.load(fetch(f"{address}/json/identity.json"))["address"]
+        page = fetch(f"{address}/info/main/workers.html").read().decode()
+        scheduler = re.search(r"Scheduler (tcp://\S+)", page)[1]
         with scheduler_client(scheduler) as other:
             stages = other.run_on_scheduler(
                 lambda dask_scheduler: list(dask_scheduler.task_prefixes)
