@@ -11,6 +11,7 @@ from spkdask.systems import mixture
 from spkdask.systems.base import Model, Stage
 from spkdask.systems.cepstral import Cepstra, CepstralSystem, Deltas, frames_of, stacked_frames
 from spkdask.systems.steps import Utterance
+from spkdask.systems.top_scoring import log_density_shifts, log_likelihood_ratios
 
 START_FRAMES = 200_000
 FRAMES_PER_COMPONENT = 20  # a smaller background gets a smaller mixture, not an overfitted one
@@ -46,13 +47,26 @@ class GmmMfcc(CepstralSystem):
 
     def enrol(self, utterances: Sequence[Utterance], state: Arrays) -> Arrays:
         means = mixture.adapt_means(stacked_frames(utterances), state, relevance=self.relevance)
-        return {"shifts": mixture.log_density_shifts(means, state)}
+        return {"shifts": log_density_shifts(means, state)}
 
     def score(
         self, test: Arrays, models: Sequence[Model], state: Arrays, rivals: Sequence[Model]
     ) -> Array:
         speakers = [model.arrays["shifts"] for model in models]
-        return mixture.log_likelihood_ratios(frames_of(test), state, speakers, top=self.top)
+        return log_likelihood_ratios([frames_of(test)], [speakers], state, top=self.top)[0]
+
+    def score_all(
+        self,
+        tests: Sequence[Arrays],
+        claims: Sequence[Sequence[Model]],
+        cohort: Sequence[Model],
+        state: Arrays,
+        rivals: Sequence[Model],
+    ) -> list[Array]:
+        if type(self).score is not GmmMfcc.score:  # a subclass scores in its own way
+            return super().score_all(tests, claims, cohort, state, rivals)
+        speakers = [[model.arrays["shifts"] for model in (*own, *cohort)] for own in claims]
+        return log_likelihood_ratios(list(map(frames_of, tests)), speakers, state, top=self.top)
 
 
 class GmmPlp(GmmMfcc):

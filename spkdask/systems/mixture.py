@@ -1,6 +1,6 @@
-"""Gaussian mixtures with diagonal covariances: EM, MAP adaptation and top-N scoring."""
+"""Gaussian mixtures with diagonal covariances: EM and MAP adaptation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,19 +10,17 @@ from spkdask.jit import kernel
 BLOCK_VALUES = 1 << 17  # log densities held at once: half a megabyte stays in cache
 VARIANCE_FLOOR = 0.01  # of the variance of all the frames
 NEGLIGIBLE_LOG_RATIO = np.float32(-9)  # a ten-thousandth of the best component's posterior
-SMALLEST_LOG_RATIO = np.float32(-40)  # keeps exponentials clear of slow, denormal numbers
 SUMMED_FRAMES = 4096  # in float32, before the sums go on in float64
 
 
 def statistics(frames: Floats, mixture: Arrays) -> Array:
     """The E-step: (components, 1 + 2d) sums of the posterior times [1, x, x²]."""
-    totals = np.zeros(mixture["natural"].shape)
+    natural = mixture["natural"]
+    totals = np.zeros(natural.shape)
     for first in range(0, len(frames), SUMMED_FRAMES):
         part = np.zeros(totals.shape, np.float32)
-        for moments, log_densities in _log_densities(
-            frames[first : first + SUMMED_FRAMES], mixture
-        ):
-            _add_posteriors(moments, log_densities, part)
+        for moments in moment_blocks(frames[first : first + SUMMED_FRAMES], len(natural)):
+            _add_posteriors(moments, moments @ natural.T, part)
         totals += part
     return totals
 
@@ -64,41 +62,12 @@ def adapt_means(frames: Floats, mixture: Arrays, *, relevance: float) -> Floats:
     return ((sums + relevance * mixture["means"]) / (counts + relevance)).astype(np.float32)
 
 
-def log_density_shifts(means: Floats, mixture: Arrays) -> Floats:
-    """How new means change each component's log density: a row times [1, x]. (components, 1 + d)"""
-    slopes = (means - mixture["means"]) / mixture["variances"]
-    return np.column_stack([-0.5 * (slopes * (means + mixture["means"])).sum(axis=1), slopes])
-
-
-def log_likelihood_ratios(
-    frames: Floats, mixture: Arrays, speakers: Sequence[Floats], *, top: int
-) -> Array:
-    """Each speaker's mean log-likelihood ratio to `mixture`, on each frame's `top` components.
-
-    `speakers` holds each one's `log_density_shifts`.
-    """
-    top = min(top, len(mixture["weights"]))
-    totals = np.zeros(len(speakers))
-    for first in range(0, len(frames), SUMMED_FRAMES):
-        block = frames[first : first + SUMMED_FRAMES]
-        best = [_best_components(scores, top) for _, scores in _log_densities(block, mixture)]
-        components, log_densities = (np.hstack(part) for part in zip(*best, strict=True))
-        log_posteriors = log_densities - np.logaddexp.reduce(log_densities, axis=0)
-        extended = np.insert(block, 0, 1, axis=1)
-        for index, shifts in enumerate(speakers):
-            ratios, peaks = _shifted(extended, components, log_posteriors, shifts)
-            totals[index] += peaks + np.log(np.exp(ratios, out=ratios).sum(axis=0)).sum()
-    return totals / len(frames)
-
-
-def _log_densities(frames: Floats, mixture: Arrays) -> Iterator[tuple[Floats, Floats]]:
-    """Blocks of [1, x, x²], each with its weighted log densities (frames, components)."""
-    natural = mixture["natural"]
-    rows = max(256, BLOCK_VALUES // len(natural))
+def moment_blocks(frames: Floats, components: int) -> Iterator[Floats]:
+    """Blocks of [1, x, x²]. Their product with `natural` is the weighted log densities."""
+    rows = max(256, BLOCK_VALUES // components)
     for first in range(0, len(frames), rows):
         block = frames[first : first + rows]
-        moments = np.hstack([np.ones((len(block), 1), np.float32), block, block * block])
-        yield moments, moments @ natural.T
+        yield np.hstack([np.ones((len(block), 1), np.float32), block, block * block])
 
 
 def _moments(totals: Array) -> tuple[Array, Array, Array]:
@@ -120,7 +89,7 @@ def _split(mixture: Arrays, count: int, rng: np.random.Generator) -> Arrays:
 
 
 @kernel
-def _ordered_bits(bits: np.int32) -> np.int32:
+def ordered_bits(bits: np.int32) -> np.int32:
     """A float's bits as an integer of the same order, or back. Integer maxima vectorise."""
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
 
@@ -133,8 +102,8 @@ def _add_posteriors(moments: Floats, log_densities: Floats, totals: Floats) -> N
     for t in range(len(moments)):
         highest = np.int32(-(2**31))
         for k in range(columns):
-            highest = max(highest, _ordered_bits(bits[t, k]))
-        peak = np.int32(_ordered_bits(highest)).view(np.float32)
+            highest = max(highest, ordered_bits(bits[t, k]))
+        peak = np.int32(ordered_bits(highest)).view(np.float32)
         count, total = np.uint64(0), np.float32(0)
         for k in range(columns):  # without a branch, which would be a guess each time
             likely[count] = k
@@ -146,49 +115,3 @@ def _add_posteriors(moments: Floats, log_densities: Floats, totals: Floats) -> N
             component, posterior = likely[at], shares[at] / total
             for i in range(moments.shape[1]):
                 totals[component, i] += posterior * moments[t, i]
-
-
-@kernel
-def _best_components(values: Floats, top: int) -> tuple[Array, Floats]:
-    """The columns and values, each (top, rows), of every row's `top` largest values.
-
-    The column rides in the low bits of an integer key, so values within 0.03% may swap places.
-    """
-    rows, columns = values.shape
-    low_bits = np.int32((1 << int(np.ceil(np.log2(columns)))) - 1)
-    bits = values.view(np.int32)
-    keys = np.empty(columns, np.int32)
-    best, best_values = np.empty((top, rows), np.uint16), np.empty((top, rows), np.float32)
-    for t in range(rows):
-        for k in range(columns):
-            keys[k] = (_ordered_bits(bits[t, k]) & ~low_bits) | k
-        for rank in range(top):
-            highest = np.int32(-(2**31))
-            for k in range(columns):
-                highest = max(highest, keys[k])
-            column = highest & low_bits
-            best[rank, t], best_values[rank, t] = column, values[t, column]
-            keys[column] = -(2**31)
-    return best, best_values
-
-
-@kernel
-def _shifted(
-    extended: Floats, components: Array, log_posteriors: Floats, shifts: Floats
-) -> tuple[Floats, float]:
-    """Log posteriors plus one speaker's shifts, less each frame's peak; and the peaks' sum."""
-    ratios = np.empty_like(log_posteriors)
-    peaks = np.float64(0)
-    for t in range(len(extended)):
-        peak = np.float32(-np.inf)
-        for rank in range(len(ratios)):
-            component = components[rank, t]
-            shift = np.float32(0)
-            for i in range(extended.shape[1]):
-                shift += shifts[component, i] * extended[t, i]
-            ratios[rank, t] = log_posteriors[rank, t] + shift
-            peak = max(peak, ratios[rank, t])
-        for rank in range(len(ratios)):
-            ratios[rank, t] = max(ratios[rank, t] - peak, SMALLEST_LOG_RATIO)
-        peaks += peak
-    return ratios, peaks

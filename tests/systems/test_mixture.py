@@ -6,6 +6,7 @@ from sklearn.mixture import GaussianMixture
 
 from spkdask.corpus import read_audio
 from spkdask.systems import mixture
+from spkdask.systems.top_scoring import log_density_shifts, log_likelihood_ratios
 from spkdask.systems.gmm import GmmMfcc
 
 
@@ -75,6 +76,18 @@ def test_top_scoring_matches_a_plain_computation(components, top):
         return logsumexp(np.take_along_axis(densities, best, axis=1), axis=1).mean()
 
     expected = [likelihood(log_densities(frames, ubm, v)) - likelihood(background) for v in voices]
-    shifts = [mixture.log_density_shifts(means, ubm) for means in voices]
-    found = mixture.log_likelihood_ratios(frames, ubm, shifts, top=top)
+    shifts = [log_density_shifts(means, ubm) for means in voices]
+    (found,) = log_likelihood_ratios([frames], [shifts], ubm, top=top)
     np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_a_score_is_exactly_the_same_beside_any_other_tests_and_speakers():
+    frames, ubm = made_up(20, count=900)
+    rng, tests = np.random.default_rng(0), np.split(frames, [30, 500])
+    noises = rng.standard_normal((150, *ubm["means"].shape), np.float32)
+    shifts = [log_density_shifts(ubm["means"] + noise / 4, ubm) for noise in noises]
+    claims = [[shifts[at] for at in rng.choice(150, count)] for count in (140, 1, 70)]
+    together = log_likelihood_ratios(tests, claims, ubm, top=5)
+    for test, own, found in zip(tests, claims, together, strict=True):
+        alone = [log_likelihood_ratios([test], [[each]], ubm, top=5)[0][0] for each in own]
+        assert found.tolist() == alone
