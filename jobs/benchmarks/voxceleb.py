@@ -140,7 +140,6 @@ def plan(job: Path) -> None:
     """Check and plan as a run does, and give the graph to the scheduler while its workers idle."""
     from spkdask.pipeline.clusters import local_client
     from spkdask.pipeline.graph import build_graph, task_keys
-    from spkdask.pipeline.job_plan import JobPlan
     from spkdask.pipeline.running import _driver
 
     def lap(name: str, start: float) -> float:
@@ -150,7 +149,7 @@ def plan(job: Path) -> None:
     start = time.perf_counter()
     with _driver(spkdask.load_job(job), job.parent / "run", None, local_client, "plan") as driver:
         start = lap("Checked", start)
-        planned = JobPlan(driver.inputs, driver.store)
+        planned = driver.plan()
         for write in planned.imports:
             write()
         keys = task_keys(planned.tasks, site := planned.site(), 0)

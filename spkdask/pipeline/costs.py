@@ -10,7 +10,7 @@ import pandas as pd
 from spkdask.arrays import Arrays
 from spkdask.corpus.utterances import clips_of
 from spkdask.errors import InputError
-from spkdask.pipeline.inputs import Inputs, Part
+from spkdask.job.inputs import Inputs, Part
 from spkdask.pipeline.plan import Plan
 from spkdask.store.packing import packed
 from spkdask.systems.fitting import Training
@@ -28,34 +28,34 @@ SAMPLE_RECORDINGS, SAMPLE_SECONDS = 12, 8
 
 def reuse_text(plan: Plan) -> str:
     reused, needed = Counter[str](), Counter[str]()
-    for shelf in plan.users:
-        reused[kind := shelf.partition("/")[0]] += plan.reused[shelf]
-        needed[kind] += plan.reused[shelf] + plan.computed[shelf]
+    for name, shelf in plan.shelves.items():
+        reused[kind := name.partition("/")[0]] += shelf.reused
+        needed[kind] += shelf.reused + shelf.computed
     if not reused.total():
         return "Reused nothing from the store."
     counts = (f"{reused[k]:,} of {needed[k]:,} {noun}" for k, noun in NOUNS.items() if needed[k])
     return f"Reused from the store: {', '.join(counts)}."
 
 
-def costs(plan: Plan, inputs: Inputs) -> pd.DataFrame:
+def costs(plan: Plan) -> pd.DataFrame:
     """By system and stage: items `stored` and `to_compute`, `stored_mb` and about `new_mb`.
 
     What several systems share is counted under the first.
     """
-    miniature = cache(lambda part: _Miniature(part, inputs))
+    miniature = cache(lambda part: _Miniature(part, plan.inputs))
     rows = []
-    for shelf, (part, stage, steps) in plan.users.items():
-        kind, count = shelf.partition("/")[0], plan.computed[shelf]
-        size: float = BYTES_PER_SCORE * count
+    for name, (part, stage, steps) in plan.users.items():
+        kind, shelf = name.partition("/")[0], plan.shelves[name]
+        size: float = BYTES_PER_SCORE * shelf.computed
         try:
-            if count and kind == "features":
-                size = plan.seconds[shelf] * miniature(part).bytes_per_second(steps)
-            elif count and kind in ("models", "states"):
-                size = count * miniature(part).bytes_of(kind)
+            if size and kind == "features":
+                size = plan.seconds[name] * miniature(part).bytes_per_second(steps)
+            elif size and kind in ("models", "states"):
+                size = shelf.computed * miniature(part).bytes_of(kind)
         except InputError:  # so little speech will not do for every system
             size = np.nan
-        stored = plan.shelf(shelf).stored_bytes
-        rows.append((part.label, stage, plan.reused[shelf], count, stored / 1e6, size / 1e6))
+        counts = shelf.reused, shelf.computed, shelf.stored_bytes / 1e6, size / 1e6
+        rows.append((part.label, stage, *counts))
     columns = ["system", "stage", "stored", "to_compute", "stored_mb", "new_mb"]
     return pd.DataFrame(rows, columns=columns).groupby(columns[:2], sort=False).sum(skipna=False)
 

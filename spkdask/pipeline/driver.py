@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 
 import pandas as pd
@@ -10,17 +11,16 @@ import xarray as xr
 
 from spkdask import __version__
 from spkdask.arrays import Floats
-from spkdask.corpus.inspection import inspect_locally
 from spkdask.errors import RunError
 from spkdask.evaluation import is_report, label_scores
 from spkdask.hashing import digest
 from spkdask.job import Job
+from spkdask.job.checking import check_inputs
+from spkdask.job.inputs import Inputs
 from spkdask.pipeline import tasks
-from spkdask.pipeline.checking import check_inputs
-from spkdask.pipeline.code import NUMERIC_LIBRARIES, STORE_CODE
+from spkdask.pipeline.code import NUMERIC_LIBRARIES, STORE_CODE, UserCode
 from spkdask.pipeline.costs import reuse_text
 from spkdask.pipeline.graph import Cluster
-from spkdask.pipeline.inputs import Inputs
 from spkdask.pipeline.job_plan import JobPlan
 from spkdask.pipeline.plan import Task
 from spkdask.pipeline.site import Site
@@ -28,7 +28,7 @@ from spkdask.store.batches import DamagedBatchError, discard_batch
 from spkdask.store.catalog import write_catalog
 from spkdask.store.cleaning import record_needs
 from spkdask.store.folder import FORMAT_VERSION, RESULTS, RunFolder, Store
-from spkdask.store.inspections import Inspections, remember
+from spkdask.store.inspections import Inspections, Lot, inspect_here
 from spkdask.store.results import finish_replacing, whole_results, write_results
 
 REPAIRS_PER_BATCH = 2
@@ -45,10 +45,12 @@ class Driver:
     def __init__(self, job: Job, folder: RunFolder, store: Store, cluster: Cluster) -> None:
         """Checks the job."""
         self.folder, self.store, self.cluster = folder, store, cluster
+        self.code: dict[type, UserCode] = {}  # taken once, so that every plan has the same keys
         self._inspections = Inspections(store, STORE_CODE)
-        self.inputs = check_inputs(
-            job, lambda paths: self._inspections.describe(paths, self._inspect)
-        )
+        self.inputs = check_inputs(job, partial(self._inspections.describe, inspect=self._inspect))
+
+    def plan(self) -> JobPlan:
+        return JobPlan(self.inputs, self.store, self.code)
 
     def run(self) -> xr.Dataset:
         """A batch that a task finds damaged is dropped, and the job is planned again."""
@@ -70,9 +72,9 @@ class Driver:
 
     def _attempt(self) -> xr.Dataset:
         folder, store, monitor = self.folder, self.store, self.cluster.monitor
-        plan = JobPlan(self.inputs, store)
-        plan.batches |= self._inspections.batches
-        record_needs(folder, store, "plan", plan.batches)
+        plan = self.plan()
+        needs = plan.batches() | self._inspections.batches
+        record_needs(folder, store, "plan", needs)
         for write in plan.imports:
             write()
         if plan.tasks:
@@ -84,33 +86,22 @@ class Driver:
         else:
             results = _label(self.inputs, plan.gather()).assign_attrs(key=key)
         monitor.check()
-        write_catalog(folder, key, plan.catalog(None if store == folder.own_store else store.url))
+        shared = None if store == folder.own_store else store.url
+        write_catalog(folder, key, plan.catalog(shared, needs))
         if results is not earlier:
             if is_report(f"{folder.url}/{REPORT}"):
                 folder.remove(REPORT)
             write_results(folder, results)
-        record_needs(folder, store, "results", plan.batches)
+        record_needs(folder, store, "results", needs)
         monitor.note(reuse_text(plan))
         return results
 
-    def _inspect(self, lots: list[tuple]) -> list[pd.DataFrame]:
-        if sum(len(paths) for paths, _, _ in lots) >= FILES_WORTH_A_CLUSTER:
-            work = [
-                Task(
-                    "audio",
-                    tasks.inspect,
-                    {"paths": paths, "keys": keys, "batch": batch},
-                    [],
-                    part=digest(paths),
-                )
-                for paths, keys, batch in lots
-            ]
-            site = Site(digest(self.folder.url, "audio"), self.store, self.store.identity())
-            return self.cluster.compute(work, site, gather=True)
-        described = [pd.DataFrame(inspect_locally(paths)) for paths, _, _ in lots]
-        for (_, keys, batch), files in zip(lots, described, strict=True):
-            remember(self.store, batch, keys, files)
-        return described
+    def _inspect(self, lots: list[Lot]) -> list[pd.DataFrame]:
+        if sum(len(lot.paths) for lot in lots) < FILES_WORTH_A_CLUSTER:
+            return inspect_here(lots, self.store)
+        work = [Task("audio", tasks.inspect, {"lot": lot}, part=digest(lot.paths)) for lot in lots]
+        site = Site(digest(self.folder.url, "audio"), self.store, self.store.identity())
+        return self.cluster.compute(work, site, gather=True)
 
     def _replacement_notes(self) -> list[str]:
         group = self.folder.read_json(f"{RESULTS}/zarr.json")
@@ -119,16 +110,11 @@ class Driver:
         except (KeyError, TypeError, ValueError):
             return []
         job = json.loads(self.inputs.job.to_json())
-        if not (
-            changed := [
-                key for key in earlier | job if (earlier.get(key) or None) != (job.get(key) or None)
-            ]
-        ):
-            return []
+        changed = [key for key in earlier | job if (earlier.get(key) or 0) != (job.get(key) or 0)]
         return [
             f"This replaces the results of another job in {self.folder.url}, which differs in "
             f"{', '.join(changed)}. To keep both, give each its own --out and the same --store."
-        ]
+        ] * bool(changed)
 
 
 def _label(inputs: Inputs, scores: Floats) -> xr.Dataset:

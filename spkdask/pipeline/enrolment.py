@@ -9,34 +9,22 @@ from spkdask.corpus.utterances import speakers_of
 from spkdask.effects import CLEAN, Chain
 from spkdask.hashing import digest, joined_keys, short_keys
 from spkdask.pipeline import tasks
-from spkdask.pipeline.inputs import Inputs, Part
-from spkdask.pipeline.plan import ENROLMENT, TRAINING_SPEECH, Plan, Task, in_lots
-from spkdask.pipeline.speech import SpeechPlan
+from spkdask.pipeline.plan import ENROLMENT, TRAINING_SPEECH, Task
 from spkdask.pipeline.training import TrainingPlan
 from spkdask.store.batches import Refs
 from spkdask.store.catalog import NOBODY, Members, StoredScorer
 from spkdask.systems import Stage
 from spkdask.systems.background import Enrolments, usual_seconds
 
-SECONDS_PER_TASK = 1800  # training copies count too
 MODELS_PER_TASK = 500
 
 
 class EnrolmentPlan:
     """For one length of enrolment, heard through one chain of effects."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        speech: SpeechPlan,
-        inputs: Inputs,
-        part: Part,
-        training: TrainingPlan,
-        length: float,
-        chain: Chain,
-    ) -> None:
-        self._plan, self._speech, self._inputs = plan, speech, inputs
-        self._part, self._training, self._system = part, training, part.system
+    def __init__(self, training: TrainingPlan, length: float, chain: Chain) -> None:
+        self.training, self._plan, self._speech = training, training.plan, training.speech
+        self._part, self._system, inputs = training.part, training.part.system, training.plan.inputs
         self._enrolled, self._chain = inputs.enrolled(length), chain
         self.scorers: dict[str, StoredScorer] = {}
         self.keys = np.zeros(len(inputs.claims), np.uint64)
@@ -55,86 +43,71 @@ class EnrolmentPlan:
             parts.append(claims)
             order.append(chosen)
         speakers, refs, spreads = zip(*parts, strict=True)
-        joined = Members(
-            [s for each in speakers for s in each], Refs.joined(refs), Refs.joined(spreads)
-        )
+        joined = Members([s for each in speakers for s in each], *map(Refs.joined, (refs, spreads)))
         self.claims = joined.take(np.argsort(np.concatenate(order)))
 
     def _scorer(self, gender: str) -> tuple[StoredScorer, str]:
-        system, training = self._system, self._training
+        system, training, inputs = self._system, self.training, self._plan.inputs
         last = training.last(gender)
         key = self._plan.key(system, last.key, system.recipe(Stage.SCORING))
         if saved := self._part.saved:
-            scorer = saved.plain(gender)
-            groups = {name: getattr(scorer, name) for name in ("cohort", "rivals", "impostors")}
-            members = [
-                Members(
-                    [each.speaker for each in group],
-                    training.imported(f"{gender} {name}", [each.arrays for each in group]),
-                )
-                for name, group in groups.items()
-            ]
+            members = []
+            for name in ("cohort", "rivals", "impostors"):
+                group = getattr(saved.plain(gender), name)
+                refs = training.imported(f"{gender} {name}", [each.arrays for each in group])
+                members.append(Members([each.speaker for each in group], refs))
             return StoredScorer(last.of.state, *members), key
         alike = self._part.background.of_gender(gender)
-        usual = usual_seconds(self._enrolled.totals(self._inputs.table["seconds"].to_numpy()))
+        usual = usual_seconds(self._enrolled.totals(inputs.table["seconds"].to_numpy()))
         cohort, cohort_keys = self._models(gender, alike.cohort(system, usual), CLEAN)
         if system.rivals_are_enrolled and system.rival_count:
-            chosen = self._inputs.enrolled_rivals(gender, system)
+            chosen = inputs.enrolled_rivals(gender, system)
             rivals, rival_keys = self._models(gender, self._enrolled.take(chosen), self._chain)
         else:
             rivals, rival_keys = self._models(gender, alike.rivals(system, usual), CLEAN)
         rows, impostors = alike.impostors(system), NOBODY
-        heard = self._speech.keys(training.described, training.clean)
         if len(rows):
-            (refs,) = training.want([training.clean], rows, TRAINING_SPEECH).sources
-            impostors = Members(
-                speakers_of(self._inputs.table.iloc[rows]).tolist(), cast(Refs, refs)
-            )
-        keys = (cohort_keys, rival_keys, self._inputs.speech_keys(heard)[rows])
-        key = digest(key, [each.tolist() for each in keys])
+            speech = self._speech.want(training.described, [training.clean], rows, TRAINING_SPEECH)
+            speakers = speakers_of(inputs.table.iloc[rows]).tolist()
+            impostors = Members(speakers, cast(Refs, speech.sources[0]))
+        heard = inputs.speech_keys(self._speech.keys(training.described, training.clean))
+        key = digest(key, [each.tolist() for each in (cohort_keys, rival_keys, heard[rows])])
         return StoredScorer(last.of.state, cohort, rivals, impostors), key
 
     def _models(self, gender: str, wanted: Enrolments, chain: Chain) -> tuple[Members, Array]:
         """Where the models will be, and for each a key of its speech and of how it is made."""
-        plan, training, system = self._plan, self._training, self._system
-        last, chains = training.last(gender), training.enrolment_chains(chain)
-        key = plan.key(system, last.key, system.recipe(Stage.ENROLMENT), chains)
-        shelf = training.use(f"models/{key}", "enrolment")
-        heard = self._speech.keys(training.described, chains[0])
-        keys = wanted.totals(self._inputs.speech_keys(heard))
-        training.want(chains, wanted.rows, TRAINING_SPEECH)
-        missing = plan.missing(shelf, keys)
-        sizes = wanted.totals(self._speech.sizes)[missing] * len(chains)
-        for lot in in_lots(
-            missing, sizes.clip(SECONDS_PER_TASK / MODELS_PER_TASK), SECONDS_PER_TASK
-        ):
-            some, batch = wanted.take(lot), plan.reserve(shelf, keys[lot])
+        plan, speech, training = self._plan, self._speech, self.training
+        copies = [Chain(chain.effects + copy.effects) for copy in self._part.enrolment_copies]
+        chains = [plan.name_chain(each) for each in (chain, *copies)]
+        link, last = training.described, training.last(gender)
+        key = plan.key(self._system, last.key, self._system.recipe(Stage.ENROLMENT), chains)
+        keys = wanted.totals(plan.inputs.speech_keys(speech.keys(link, chains[0])))
+        speech.want(link, chains, wanted.rows, TRAINING_SPEECH)
+
+        def task(lot: Array) -> Task:
+            some = wanted.take(lot)
             arguments = {
-                "system": training.name,
-                "state": last.of.state,
+                "step": last.of,
                 "speakers": list(zip(some.speakers, some.counts.tolist(), strict=True)),
-                "speech": training.want(chains, some.rows, TRAINING_SPEECH),
-                "keys": keys[lot],
-                "batch": batch,
+                "speech": speech.want(link, chains, some.rows, TRAINING_SPEECH),
             }
-            plan.add(Task("enrolment", tasks.enrol, arguments, [batch], ENROLMENT))
-        return Members(wanted.speakers, plan.refs(shelf, keys)), joined_keys(
-            keys, short_keys([key])
-        )
+            return Task("enrolment", tasks.enrol, arguments, ENROLMENT)
+
+        # A task enrols from twice the speech that one describes.
+        shares = (wanted.totals(speech.shares) * len(chains) / 2).clip(1 / MODELS_PER_TASK)
+        refs = plan.make(training.shelf(f"models/{key}", "enrolment"), keys, task, shares)
+        return Members(wanted.speakers, refs), joined_keys(keys, short_keys([key]))
 
     def _with_spreads(
         self, scorer: StoredScorer, key: str, claims: Members, keys: Array
     ) -> Members:
-        plan, shelf = self._plan, self._training.use(f"spreads/{key}", "normalisation")
-        missing = plan.missing(shelf, keys)
-        for lot in in_lots(missing, np.ones(len(missing)), MODELS_PER_TASK // 2):
-            batch = plan.reserve(shelf, keys[lot])
+        def task(lot: Array) -> Task:
             arguments = {
-                "system": self._training.name,
+                "system": self.training.name,
                 "scorer": scorer._replace(cohort=NOBODY),
                 "claims": claims.take(lot),
-                "keys": keys[lot],
-                "batch": batch,
             }
-            plan.add(Task("normalisation", tasks.measure_spreads, arguments, [batch], ENROLMENT))
-        return claims._replace(spreads=plan.refs(shelf, keys))
+            return Task("normalisation", tasks.measure_spreads, arguments, ENROLMENT)
+
+        shelf = self.training.shelf(f"spreads/{key}", "normalisation")
+        return claims._replace(spreads=self._plan.make(shelf, keys, task, 2 / MODELS_PER_TASK))

@@ -151,9 +151,8 @@ def build_graph(keys: dict[Task, Key], site: Site, resources: set[str]) -> "High
         earlier = dict.fromkeys(
             writers[batch] for batch in sorted(task.reads()) if batch in writers
         )
-        call = partial(
-            perform, partial(task.call, **task.arguments), task.batches, len(task.inputs)
-        )
+        work = partial(task.call, **task.arguments)
+        call = partial(perform, work, task.batches, task.keys, len(task.inputs))
         needs = [root, *(keys[each] for each in (*task.inputs, *earlier))]
         nodes[key] = Node(key, call, *map(TaskRef, needs))
     priorities = {root: 0} | {key: task.priority for task, key in keys.items()}

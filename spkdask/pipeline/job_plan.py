@@ -9,11 +9,10 @@ import pandas as pd
 
 from spkdask.arrays import Floats
 from spkdask.effects import CLEAN, Chain
-from spkdask.errors import InputError
 from spkdask.hashing import digest
-from spkdask.pipeline.code import OWN_CODE
+from spkdask.job.inputs import Inputs, Part
+from spkdask.pipeline.code import OWN_CODE, UserCode
 from spkdask.pipeline.enrolment import EnrolmentPlan
-from spkdask.pipeline.inputs import Inputs, Part
 from spkdask.pipeline.plan import Plan
 from spkdask.pipeline.scoring import ScoringPlan
 from spkdask.pipeline.site import Site
@@ -27,25 +26,28 @@ from spkdask.systems.registry import part_record
 
 
 class JobPlan(Plan):
-    def __init__(self, inputs: Inputs, store: Store) -> None:
-        super().__init__(store, inputs.code)
-        self._inputs, self._speech = inputs, SpeechPlan(self, inputs.table)
+    def __init__(self, inputs: Inputs, store: Store, code: dict[type, UserCode]) -> None:
+        super().__init__(inputs, store, code)
+        self._speech = SpeechPlan(self)
         self._scoring: list[tuple[Part, ScoringPlan, list[int], list[int]]] = []
-        self._stored: list[tuple[TrainingPlan, EnrolmentPlan]] = []
+        self._stored: list[EnrolmentPlan] = []
         self._places: dict[str, dict[str, list[int | None]]] = defaultdict(dict)
         for (_, seed), parts in inputs.parts.items():
             for name, part in parts.items():
                 self._add(name, part, seed)
         self._speech.finish()
         self.utterances = batch_name(f"utterances/{_table_key(inputs.table)}", ONLY_ITEM)
-        self.batches.add(self.utterances)
         if not is_whole(store, self.utterances):
             self.imports.append(partial(write_table, store, self.utterances, inputs.table))
+
+    def batches(self) -> set[str]:
+        """Every one that the job uses, stored or to come."""
+        return {self.utterances}.union(*(shelf.used for shelf in self.shelves.values()))
 
     def site(self) -> Site:
         from distributed.protocol.pickle import dumps
 
-        inputs, identity = self._inputs, self.store.identity()
+        inputs, identity = self.inputs, self.store.identity()
         ends = inputs.table[["role", "path"]].groupby("role")["path"].agg(["first", "last"])
         sounds = [
             clip for chain in self.chains.values() for clip in chain.clips[:1] + chain.clips[-1:]
@@ -70,32 +72,27 @@ class JobPlan(Plan):
         )
 
     def results_key(self) -> str:
-        inputs = self._inputs
+        inputs = self.inputs
         outside = [hashlib.sha256(each.data).hexdigest() for each in inputs.outside.values()]
         lists = _table_key(inputs.trials), self.utterances, outside
         return digest(OWN_CODE, inputs.job.to_json(), self.store.url, lists, sorted(self.users))
 
     def gather(self) -> Floats:
         """Every score (systems, cases, trials). Other toolkits' come last."""
-        inputs = self._inputs
+        inputs = self.inputs
         labels = [*inputs.job.systems, *inputs.outside]
         scores = np.zeros((len(labels), len(inputs.cases), len(inputs.trials)), np.float32)
         for label, parts in self._places.items():
             unscored = [None in places for places in zip(*parts.values(), strict=True)]
             scores[labels.index(label), unscored] = np.nan
         for part, scoring, cases, rows in self._scoring:
-            try:
-                scores[labels.index(part.label), cases] += (
-                    np.float32(part.weight) * scoring.gather()[rows]
-                )
-            except InputError as error:
-                raise InputError(f"systems.{part.label}: {error}") from None
+            scores[labels.index(part.label), cases] += part.weight * scoring.gather()[rows]
         for label, outside in inputs.outside.items():
             scores[labels.index(label)] = outside
         return scores
 
-    def catalog(self, store: str | None) -> Catalog:
-        inputs, copies = self._inputs, defaultdict[int, list[str]](list)
+    def catalog(self, store: str | None, batches: set[str]) -> Catalog:
+        inputs, copies = self.inputs, defaultdict[int, list[str]](list)
         cells = [
             Cell(
                 **case.labels(["seed", "test_seconds", "enrol_seconds", "channel"]),
@@ -114,19 +111,19 @@ class JobPlan(Plan):
             cells=cells,
             chains={key: StoredChain.of(chain) for key, chain in self.chains.items()},
             copies={seed: list(dict.fromkeys(keys)) for seed, keys in copies.items()},
-            stored=[self._record(*each) for each in self._stored],
+            stored=list(map(self._record, self._stored)),
             systems=self._places,
             versions={label: system.version for label, system in inputs.job.systems.items()},
             parts={
                 label: {n: part_record(each.weight, each.system) for n, each in parts.items() if n}
                 for (label, _), parts in inputs.parts.items()
             },
-            batches=sorted(self.batches),
+            batches=sorted(batches),
         )
 
     def _add(self, name: str, part: Part, seed: int) -> None:
-        inputs = self._inputs
-        training = TrainingPlan(self, self._speech, inputs, part)
+        inputs = self.inputs
+        training = TrainingPlan(self, self._speech, part)
         places = self._places[part.label].setdefault(name, [None] * len(inputs.cases))
         groups: dict[tuple[float, Chain], dict[float, list[int]]] = defaultdict(dict)
         for at, case in enumerate(inputs.cases):
@@ -135,25 +132,21 @@ class JobPlan(Plan):
                 by_length = groups[case.enrol_seconds, case.condition.enrol]
                 by_length.setdefault(case.test_seconds, []).append(at)
         for (enrol_seconds, chain), by_length in groups.items():
-            enrolment = EnrolmentPlan(
-                self, self._speech, inputs, part, training, enrol_seconds, chain
-            )
+            enrolment = EnrolmentPlan(training, enrol_seconds, chain)
             for length, cases in by_length.items():
                 heard = [self.name_chain(inputs.cases[at].condition.test) for at in cases]
                 chains = list(dict.fromkeys(heard))
-                scoring = ScoringPlan(
-                    self, self._speech, inputs, training, enrolment, length, chains
-                )
+                scoring = ScoringPlan(enrolment, length, chains)
                 self._scoring.append((part, scoring, cases, list(map(chains.index, heard))))
                 for at in cases:
                     places[at] = len(self._stored)
-            self._stored.append((training, enrolment))
+            self._stored.append(enrolment)
 
-    def _record(self, training: TrainingPlan, enrolment: EnrolmentPlan) -> StoredSystem:
-        links = training.described.stored_links()
+    def _record(self, enrolment: EnrolmentPlan) -> StoredSystem:
+        links = enrolment.training.described.stored_links()
         shelves = {chain: [link.shelf(chain) for link in links] for chain in self.chains}
         return StoredSystem(
-            state=training.described.of.state,
+            state=links[-1].of.state,
             shelves={chain: names for chain, names in shelves.items() if names[-1] in self.users},
             scorers=enrolment.scorers,
             claims=enrolment.claims,

@@ -1,9 +1,9 @@
 """What the store holds, what it will hold, and the tasks in between."""
 
-from collections import Counter, defaultdict
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,8 @@ from pydantic_core import to_jsonable_python
 from spkdask.arrays import Array
 from spkdask.effects import Chain
 from spkdask.hashing import digest
+from spkdask.job.inputs import Inputs, Part
 from spkdask.pipeline.code import STORE_CODE, UserCode
-from spkdask.pipeline.inputs import Part
 from spkdask.store.batches import Refs
 from spkdask.store.folder import Store
 from spkdask.store.shelves import Shelf
@@ -29,9 +29,11 @@ class Task:
     call: Callable[..., Any]
     """Takes the site, then the values of `inputs`, then `arguments`."""
     arguments: dict[str, Any]
-    batches: Sequence[str]
-    """Once these are whole, there is nothing left for it to do."""
     priority: int = TRAINING
+    batches: Sequence[str] = ()
+    """Once these are whole, there is nothing left for it to do."""
+    keys: Array | None = None
+    """If given, `call` returns the items that have these keys, to be written as the one batch."""
     inputs: Sequence["Task"] = ()
     part: str = ""
     """Tells apart the tasks that work towards the same batches."""
@@ -42,30 +44,25 @@ class Task:
 
 
 class Plan:
-    def __init__(self, store: Store, code: dict[type, UserCode]) -> None:
-        self.store, self.code = store, code
+    def __init__(self, inputs: Inputs, store: Store, code: dict[type, UserCode]) -> None:
+        """`code` holds that of each class of system and effect, and is filled as they are met."""
+        self.inputs, self.store, self.code = inputs, store, code
         self.tasks: list[Task] = []
-        self.batches: set[str] = set()
-        """Every batch that the job uses, stored or to come."""
         self.imports: list[Callable[[], None]] = []
         """Writes that the driver does itself, before any task."""
         self.systems: dict[str, System] = {}
         self.chains: dict[str, Chain] = {}
+        self.shelves: dict[str, Shelf] = {}
         self.users: dict[str, tuple[Part, str, int]] = {}
         """For each shelf: the first system to use it, the stage, and how many steps made it."""
-        self.reused: Counter[str] = Counter()
-        self.computed: Counter[str] = Counter()
-        """Items by shelf."""
         self.seconds: dict[str, float] = defaultdict(float)
         """Of audio still to describe, by shelf."""
-        self.shelf = cache(lambda name: Shelf(store, name))
 
     def key(self, owner: object, *recipe: object) -> str:
         """Stands for `recipe`, spkdask's code and the code of the system or effect `owner`."""
         if (kind := type(owner)) not in self.code:
             self.code[kind] = UserCode(kind)
-        is_built_in = kind.__module__.startswith("spkdask.")
-        users = "" if is_built_in else self.code[kind].key
+        users = "" if kind.__module__.startswith("spkdask.") else self.code[kind].key
         return digest(STORE_CODE, users, to_jsonable_python(recipe))
 
     def name_system(self, system: System) -> str:
@@ -76,34 +73,38 @@ class Plan:
         self.chains[name := digest([self.key(each, each.key) for each in chain.effects])] = chain
         return name
 
-    def missing(self, shelf: str, keys: Array) -> Array:
-        """The places in `keys` of the items to compute, which the caller must `reserve`."""
-        found = self.shelf(shelf)
-        lacking = found.lacks(keys)
-        self.computed[shelf] += len(lacking)
-        self.reused[shelf] += found.take_stored(keys)
-        return lacking
+    def shelf(self, name: str, part: Part, stage: str, steps: int = 0) -> Shelf:
+        if name not in self.shelves:
+            self.shelves[name], self.users[name] = Shelf(self.store, name), (part, stage, steps)
+        return self.shelves[name]
 
-    def reserve(self, shelf: str, keys: Array) -> str:
-        self.batches.add(batch := self.shelf(shelf).reserve(keys))
-        return batch
+    def make(
+        self,
+        shelf: Shelf,
+        keys: Array,
+        task: Callable[[Array], Task],
+        shares: Array | float = 0,
+    ) -> Refs:
+        """Where the items under `keys` are, or will be.
 
-    def refs(self, shelf: str, keys: Array) -> Refs:
-        self.batches.update((refs := self.shelf(shelf).refs(keys)).batches)
-        return refs
+        Those that are missing go in lots to `task`, as places in `keys`. Each item is so much work,
+        in `shares` of a task.
+        """
+        for lot in in_lots(shelf.lacks(keys), np.broadcast_to(shares, len(keys))):
+            self.add(task(lot), shelf, keys[lot])
+        return shelf.refs(keys)
 
-    def add(self, task: Task) -> Task:
+    def add(self, task: Task, shelf: Shelf, keys: Array, count: int = 0) -> None:
+        task.batches, task.keys = [shelf.reserve(keys, count)], keys
         self.tasks.append(task)
-        return task
 
 
-def in_lots(items: Array, sizes: Array, limit: float) -> list[Array]:
-    """Runs of `items` whose sizes add up to about the same, and at most about `limit`."""
-    if not len(items):
-        return []
-    before = np.cumsum(sizes) - sizes
-    even = sizes.sum() / np.ceil(sizes.sum() / limit)
-    return np.split(items, np.flatnonzero(np.diff(before // even)) + 1)
+def in_lots(places: Array, shares: Array) -> list[Array]:
+    """Runs of `places` whose `shares` add up to about the same, and to at most about 1."""
+    before, total = np.cumsum(shares[places]) - shares[places], shares[places].sum()
+    if total <= 1:
+        return [places] if len(places) else []
+    return np.split(places, np.flatnonzero(np.diff(before // (total / math.ceil(total)))) + 1)
 
 
 def _batches_in(value: object) -> Iterator[str]:

@@ -11,18 +11,17 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import xarray as xr
 
-from spkdask.corpus.inspection import inspect_locally
 from spkdask.corpus.paths import Location
 from spkdask.effects.registry import own_effects, register_effect
 from spkdask.errors import InputError, RunError
 from spkdask.job import Job, JobSource, load_job
-from spkdask.pipeline.checking import check_inputs
+from spkdask.job.checking import check_inputs
+from spkdask.job.inputs import Inputs
 from spkdask.pipeline.clusters import local_client
 from spkdask.pipeline.code import STORE_CODE
 from spkdask.pipeline.costs import costs
 from spkdask.pipeline.driver import Driver
 from spkdask.pipeline.graph import Cluster, Connect
-from spkdask.pipeline.inputs import Inputs
 from spkdask.pipeline.job_plan import JobPlan
 from spkdask.pipeline.monitor import ClusterLostError, Monitor, Watcher
 from spkdask.pipeline.progress import ProgressDisplay
@@ -81,12 +80,8 @@ def dry_run(job: JobSource, out: Location, *, store: Location | None = None) -> 
     with explaining_storage():
         found = Store.at(store) if store else RunFolder.at(out).own_store
         found.identity()  # refuses a later format
-        inspect = partial(
-            Inspections(found, STORE_CODE).describe,
-            inspect=lambda lots: [pd.DataFrame(inspect_locally(paths)) for paths, _, _ in lots],
-        )
-        inputs = check_inputs(load_job(job), inspect)
-        return costs(JobPlan(inputs, found), inputs)
+        inputs = check_inputs(load_job(job), Inspections(found, STORE_CODE).describe)
+        return costs(JobPlan(inputs, found, {}))
 
 
 def submit(
@@ -98,10 +93,10 @@ def submit(
 
     job, token, connect = read_job(job), _new_token(), _borrowing(client)
     with ProgressDisplay() as display, _driver(job, out, store, connect, token, display) as checked:
-        monitor, site = checked.cluster.monitor, JobPlan(checked.inputs, checked.store).site()
+        monitor, site = checked.cluster.monitor, checked.plan().site()
         checked.cluster.require_fit(site)
         monitor.queue()
-        pickled = dumps((checked.inputs.job, checked.inputs.code, own_systems(), own_effects()))
+        pickled = dumps((checked.inputs.job, checked.code, own_systems(), own_effects()))
         call = partial(_drive_detached, site, pickled, checked.folder, token)
         driver = client.submit(call, key=f"driver-{token}")
         fire_and_forget(driver)
@@ -156,7 +151,7 @@ def _drive_detached(site: Site, pickled: bytes, folder: RunFolder, token: str) -
         register_effect(kind, effect)
     try:
         with _driver(job, folder.url, site.store.url, _client_of_this_worker, token) as driver:
-            driver.inputs.code |= code  # a notebook's source is known only to its client
+            driver.code |= code  # a notebook's source is known only to its client
             driver.run()
     except ClusterLostError:
         if _is_leaving():

@@ -15,7 +15,7 @@ from spkdask.corpus.paths import exists
 from spkdask.effects import Chain
 from spkdask.errors import InputError
 from spkdask.pipeline import code
-from spkdask.store.batches import is_whole
+from spkdask.store.batches import is_whole, write_batch
 from spkdask.store.folder import Store
 from spkdask.systems import System
 from spkdask.threads import one_blas_thread
@@ -51,14 +51,20 @@ class Site:
 
 
 def perform(
-    call: Callable[..., Any], batches: Sequence[str], inputs: int, site: Site, *earlier: Any
+    call: Callable[..., Any],
+    batches: Sequence[str],
+    keys: Any,
+    inputs: int,
+    site: Site,
+    *earlier: Any,
 ) -> Any:
-    """Only the first `inputs` of the earlier tasks' values are for `call`; the rest give order."""
+    """Do a `Task`. Of the earlier tasks' values the first are its `inputs`; the rest give order."""
     require_fit(site)
     if batches and all(is_whole(site.store, batch) for batch in batches):
         return None
     with one_blas_thread():
-        return call(site, *earlier[:inputs])
+        value = call(site, *earlier[:inputs])
+    return value if keys is None else write_batch(site.store, batches[0], keys, value)
 
 
 def obstacles(site: Site) -> list[str]:

@@ -1,4 +1,4 @@
-"""What workers do. A task reads from the store and writes whole batches, so it can run twice."""
+"""What workers do. A task reads from the store and makes whole batches, so it can run twice."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,15 +10,13 @@ import numpy as np
 import pandas as pd
 
 from spkdask.arrays import Array, Arrays, Floats
-from spkdask.corpus.inspection import inspect_audio
 from spkdask.corpus.utterances import clips_of, item_keys, require_unchanged, speakers_of
 from spkdask.effects import Recording
 from spkdask.pipeline.site import Site
 from spkdask.store.batches import Refs, read_items, write_batch
 from spkdask.store.catalog import Members, StoredScorer
-from spkdask.store.inspections import remember
-from spkdask.store.loading import load_claims, load_scorer, load_state
-from spkdask.store.scores import write_scores
+from spkdask.store.inspections import Lot
+from spkdask.store.loading import Items, load_claims, load_scorer, load_state
 from spkdask.store.tables import read_rows
 from spkdask.systems import Step, Utterance, steps
 from spkdask.systems.scorer import Copies, Scorer, score_trials
@@ -49,17 +47,14 @@ class Speech(NamedTuple):
     sources: Sequence[Refs | Hearing]
 
 
-def inspect(site: Site, *, paths: list[str], keys: Array, batch: str) -> pd.DataFrame:
-    files = pd.DataFrame(map(inspect_audio, paths))
-    remember(site.store, batch, keys, files)
-    return files
+def inspect(site: Site, *, lot: Lot) -> pd.DataFrame:
+    return lot.inspect(site.store)
 
 
 def extract(site: Site, *, rows: Array, wanted: Mapping[str, Hearing]) -> None:
     """Decode each recording once, and apply each chain once, for all the systems together."""
     table = read_rows(site.store, site.utterances, rows)
-    recordings = [Recording(clip, site.sample_rate, site.upsample) for clip in clips_of(table)]
-    by_chain = defaultdict(list)
+    recordings, by_chain = list(_recordings(site, table)), defaultdict(list)
     for batch, hearing in wanted.items():
         by_chain[hearing.chain].append((batch, hearing.step))
     for key, outputs in by_chain.items():
@@ -76,16 +71,15 @@ def extract(site: Site, *, rows: Array, wanted: Mapping[str, Hearing]) -> None:
             write_batch(site.store, batch, keys, made.pop(batch))
 
 
-def transform(site: Site, *, step: StepOf, speech: Speech, keys: Array, batch: str) -> None:
+def transform(site: Site, *, step: StepOf, speech: Speech) -> Items:
     made, state = step.load(site)
-    items = [steps.transformed([made], arrays, state) for (arrays,) in _copies(site, speech)]
-    write_batch(site.store, batch, keys, items)
+    return [steps.transformed([made], arrays, state) for (arrays,) in _copies(site, speech)]
 
 
-def fit(site: Site, *, step: StepOf, speech: Speech, batch: str) -> None:
+def fit(site: Site, *, step: StepOf, speech: Speech) -> Items:
     made, state = step.load(site)
     steps.require_speech(background := _utterances(site, speech))
-    write_batch(site.store, batch, [0], [made.fit(background, state)])
+    return [made.fit(background, state)]
 
 
 def accumulate(site: Site, *, step: StepOf, chunks: Sequence[Speech]) -> Arrays:
@@ -98,44 +92,23 @@ def add_up(site: Site, *statistics: Arrays) -> Arrays:
     return steps.add_up(statistics)
 
 
-def update(site: Site, *statistics: Arrays, step: StepOf, batch: str) -> None:
+def update(site: Site, *statistics: Arrays, step: StepOf) -> Items:
     made, state = step.load(site)
     steps.require_speech(totals := steps.add_up(statistics))
-    write_batch(site.store, batch, [0], [made.update(state, totals)])
+    return [made.update(state, totals)]
 
 
-def enrol(
-    site: Site,
-    *,
-    system: str,
-    state: Refs,
-    speakers: Sequence[tuple[str, int]],
-    speech: Speech,
-    keys: Array,
-    batch: str,
-) -> None:
+def enrol(site: Site, *, step: StepOf, speakers: list[tuple[str, int]], speech: Speech) -> Items:
     """Each of `speakers` has a name, and the number of recordings in `speech` that are theirs."""
-    scorer, recordings = (
-        Scorer(site.system(system), load_state(site.store, state)),
-        _copies(site, speech),
-    )
-    models = scorer.enrol_all([(name, list(islice(recordings, count))) for name, count in speakers])
-    write_batch(site.store, batch, keys, models)
+    scorer, copies = Scorer(site.system(step.system), step.load(site)[1]), _copies(site, speech)
+    return scorer.enrol_all([(name, list(islice(copies, count))) for name, count in speakers])
 
 
-def measure_spreads(
-    site: Site,
-    *,
-    system: str,
-    scorer: StoredScorer,
-    claims: Members,
-    keys: Array,
-    batch: str,
-) -> None:
+def measure_spreads(site: Site, *, system: str, scorer: StoredScorer, claims: Members) -> Items:
     models = load_claims(site.store, claims)
     loaded = load_scorer(site.store, site.system(system), scorer)
     spreads = iter(loaded.impostor_spreads(list(filter(None, models))) if any(models) else ())
-    write_batch(site.store, batch, keys, [next(spreads) if model else None for model in models])
+    return [next(spreads) if model else None for model in models]
 
 
 def score(
@@ -145,19 +118,20 @@ def score(
     scorers: Mapping[str, StoredScorer],
     claims: Members,
     genders: Array,
-    tests: Sequence[Speech],
+    tests: Sequence[Refs],
     trials: Array,
     keys: Array,
-    batch: str,
-) -> None:
+) -> Items:
     """`tests` are by condition; `trials` (n, 2) index a test and a claim; `keys` name scores."""
     method, models = site.system(system), load_claims(site.store, claims)
     loaded = {gender: load_scorer(site.store, method, each) for gender, each in scorers.items()}
-    scores = [
-        score_trials(loaded, models, genders, [arrays for (arrays,) in _copies(site, each)], trials)
-        for each in tests
-    ]
-    write_scores(site.store, batch, keys, np.array(scores, np.float32))
+    heard = (read_items(site.store, refs) for refs in tests)
+    scores = [score_trials(loaded, models, genders, each, trials) for each in heard]
+    return [{"key": keys.ravel(), "score": np.array(scores, np.float32).ravel()}]
+
+
+def _recordings(site: Site, table: pd.DataFrame) -> Iterator[Recording]:
+    return (Recording(clip, site.sample_rate, site.upsample) for clip in clips_of(table))
 
 
 def _describer(
@@ -168,9 +142,8 @@ def _describer(
 
     def describe(recording: Recording, heard: Callable[[], Floats]) -> Arrays | None:
         if not system.hears_audio:
-            return steps.transformed(
-                chain, {"id": np.frombuffer(recording.id.encode(), "u1")}, state
-            )
+            name = np.frombuffer(recording.id.encode(), np.uint8)
+            return steps.transformed(chain, {"id": name}, state)
         # Each system gets its own samples, so that one which edits them harms no other.
         return steps.transformed(chain, {"samples": heard().copy()}, state)
 
@@ -185,8 +158,7 @@ def _copies(site: Site, speech: Speech) -> Iterator[Copies]:
     hearings = [each for each in speech.sources if isinstance(each, Hearing)]
     describe = _describer(site, hearings[0].step)
     table = read_rows(site.store, site.utterances, speech.rows)
-    for clip in clips_of(table):
-        recording = Recording(clip, site.sample_rate, site.upsample)
+    for recording in _recordings(site, table):
         yield [describe(recording, partial(site.chain(each.chain), recording)) for each in hearings]
     require_unchanged(table)
 

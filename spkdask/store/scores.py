@@ -1,12 +1,12 @@
 """Scores, each kept under a 64-bit key of its test, its condition and its claim."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
 from spkdask.arrays import Array, Floats
-from spkdask.store.batches import read_batch, write_batch
-from spkdask.store.folder import Store
+from spkdask.store.batches import read_batch
+from spkdask.store.shelves import Shelf
 
 
 def score_item(keys: Array) -> Array:
@@ -14,23 +14,16 @@ def score_item(keys: Array) -> Array:
     return keys.sum().reshape(1)
 
 
-def write_scores(store: Store, batch: str, keys: Array, scores: Floats) -> None:
-    write_batch(store, batch, score_item(keys), [{"key": keys.ravel(), "score": scores.ravel()}])
-
-
-def look_up_scores(
-    store: Store, batches: Iterable[str], keys: Array
-) -> tuple[Floats, Array, set[str]]:
-    """The scores under `keys`, which of them were found, and the batches that had any."""
+def look_up_scores(shelf: Shelf, batches: Sequence[str], keys: Array) -> tuple[Floats, Array]:
+    """The scores under `keys`, and which of them were found."""
     scores, found = np.full(keys.size, np.nan, np.float32), np.zeros(keys.size, bool)
-    if not (batches := sorted(batches)):
-        return scores.reshape(keys.shape), found.reshape(keys.shape), set()
+    if not batches:
+        return scores.reshape(keys.shape), found.reshape(keys.shape)
     distinct, places = np.unique(keys, return_inverse=True)
-    useful = set()
-    for batch in batches:
-        stored = read_batch(store, batch)[0] or {}
+    for batch in sorted(batches):
+        stored = read_batch(shelf.store, batch)[0] or {}
         at = np.minimum(np.searchsorted(distinct, stored["key"]), len(distinct) - 1)
         if (new := (distinct[at] == stored["key"]) & ~found[at]).any():
             scores[at[new]], found[at[new]] = stored["score"][new], True
-            useful.add(batch)
-    return scores[places], found[places], useful
+            shelf.used.add(batch)
+    return scores[places], found[places]

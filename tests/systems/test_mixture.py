@@ -6,8 +6,8 @@ from sklearn.mixture import GaussianMixture
 
 from spkdask.corpus import read_audio
 from spkdask.systems import mixture
-from spkdask.systems.top_scoring import log_density_shifts, log_likelihood_ratios
 from spkdask.systems.gmm import GmmMfcc
+from spkdask.systems.top_scoring import log_density_shifts, log_likelihood_ratios
 
 
 def made_up(components, dimensions=7, count=900):

@@ -12,7 +12,6 @@ from spkdask.corpus.utterances import speakers_of
 from spkdask.effects import Chain, Condition
 from spkdask.hashing import digest, joined_keys, text_keys
 from spkdask.job import Job
-from spkdask.pipeline.code import UserCode
 from spkdask.systems import System
 from spkdask.systems.background import FEWEST_SPEAKERS, Background, Enrolments
 from spkdask.systems.trained import Trained
@@ -60,8 +59,6 @@ class Inputs:
     """By label and seed, and then by name. A system that is no fusion has the one part ""."""
     outside: dict[str, Array] = field(default_factory=dict)
     """Other toolkits' scores (cases, trials), NaN in the cases that they did not score."""
-    code: dict[type, UserCode] = field(default_factory=dict)
-    """Of each class of system and effect, taken once for the run."""
     _enrolled: dict[float, Enrolments] = field(default_factory=dict)
 
     def rows(self, role: str, length: float = math.inf) -> pd.DataFrame:

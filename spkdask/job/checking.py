@@ -20,8 +20,8 @@ from spkdask.errors import InputError
 from spkdask.hashing import hex_keys
 from spkdask.job import Job, load_job
 from spkdask.job.conditions import find_conditions, find_training
+from spkdask.job.inputs import Case, Inputs, Part
 from spkdask.job.schema import NARROWEST_RATE
-from spkdask.pipeline.inputs import Case, Inputs, Part
 from spkdask.systems import System
 from spkdask.systems.background import LONGEST_SECONDS, background_of, talkers_of
 from spkdask.systems.saving import load, saved_key
