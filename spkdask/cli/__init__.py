@@ -63,6 +63,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # collecting as often as usual takes a seventh of start-up
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that batch jobs are withdrawn
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

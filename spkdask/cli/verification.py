@@ -1,6 +1,5 @@
 """Commands that export a system and use it on callers."""
 
-import gc
 import json
 import sys
 import warnings
@@ -158,7 +157,6 @@ def remove(model: ModelDir, speaker: Speaker) -> None:
 
 
 def _open(model: Path) -> "Verifier":
-    gc.set_threshold(1_000_000)  # collecting while libraries load takes a seventh of `verify`
     from spkdask import Verifier
 
     return Verifier(model)

@@ -56,11 +56,13 @@ def local_client(workers: int | None = None, *, dashboard: bool = False) -> Iter
         "scheduler_kwargs": {"dashboard": dashboard},
     }
     size = workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
-    with (
+    settings = {
         # A nanny restarts its own worker, and the cluster should not give up on a slow one.
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
-        _own_cluster(LocalCluster, arguments, size) as client,
-    ):
+        "distributed.deploy.lost-worker-timeout": "1h",
+        # Dask's queue would hold features back behind scoring, which is meant to fill the end.
+        "distributed.scheduler.worker-saturation": "inf",
+    }
+    with dask.config.set(settings), _own_cluster(LocalCluster, arguments, size) as client:
         yield client
         # Otherwise each worker spends half a second collecting its libraries' objects as it exits.
         client.run(gc.freeze, on_error="ignore")

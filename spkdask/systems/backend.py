@@ -29,6 +29,9 @@ class BackendSystem(VectorSystem):
     plain_options: ClassVar[dict[str, Any]] = {"norm": "none", "augment": 0}
     """The defaults under `backend = "cosine"`, which then needs no background."""
 
+    ridge_share: ClassVar[float] = 1
+    """The default `ridge`, as a share of a vector's size over the number of speakers."""
+
     backend: Annotated[Backend, Stage.ENROLMENT] = "wccn"
     ridge: Annotated[float | None, Stage.ENROLMENT, Field(ge=0)] = None
     lda_dimensions: Annotated[int | None, Stage.ENROLMENT, Field(ge=1)] = None
@@ -115,8 +118,8 @@ class BackendSystem(VectorSystem):
                 f'backend = "{self.backend}" needs two background speakers with usable speech, and '
                 'one with two recordings that differ; add some, or set backend = "centring"'
             )
-        ridge = len(totals["means"]) / speakers if self.ridge is None else self.ridge
-        basis = plda.diagonalise(totals, ridge=ridge)
+        usual = self.ridge_share * len(totals["means"]) / speakers
+        basis = plda.diagonalise(totals, ridge=usual if self.ridge is None else self.ridge)
         return {
             f"{name}.{field}": np.ascontiguousarray(array, np.float32)
             for field, array in basis._asdict().items()

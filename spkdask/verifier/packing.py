@@ -10,9 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from spkdask.arrays import Array, Arrays
+from spkdask.halves import from_half, to_half
 from spkdask.systems import archive
 
 MAGIC = b"SPK2"
+HALVED = ("<f2", "<f4")
 
 
 def pack(items: Sequence[Arrays | None]) -> bytes:
@@ -38,7 +40,8 @@ def unpack(content: bytes) -> list[Arrays]:
         items.append({})
         for name, dtype, stored_as, shape in entries:
             stored = np.frombuffer(content, stored_as, math.prod(shape), at)
-            items[-1][name] = stored.astype(dtype).reshape(shape)
+            widened = from_half(stored) if (stored_as, dtype) == HALVED else stored.astype(dtype)
+            items[-1][name] = widened.reshape(shape)
             at += stored.nbytes
     return items
 
@@ -47,6 +50,4 @@ def _narrowed(array: Array) -> Array:
     """In half precision, if that loses nothing."""
     if array.dtype != np.float32:
         return array
-    with np.errstate(over="ignore"):
-        half = array.astype(np.float16)
-    return half if np.array_equal(half, array) else array
+    return half if np.array_equal(from_half(half := to_half(array)), array) else array

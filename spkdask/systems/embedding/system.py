@@ -53,6 +53,7 @@ class Embedding(NetworkSystem, BackendSystem):
     """Kaldi's filterbank, an ONNX speaker network, and a back end trained on the background."""
 
     cohort_share: ClassVar[float] = 0  # a network models a speaker well enough from one recording
+    ridge_share: ClassVar[float] = 0.5  # which costs less on clean speech
     plain_options: ClassVar[dict[str, Any]] = BackendSystem.plain_options | {
         "focus": False,
         "rectify": True,
@@ -92,12 +93,6 @@ class Embedding(NetworkSystem, BackendSystem):
 
     def _rectify(self, arrays: Arrays, state: Arrays) -> Arrays:
         return {"vector": np.maximum(arrays["vector"], 0)} if self._network().rectified else arrays
-
-    def _basis(self, name: str, totals: Arrays) -> Arrays:
-        """The default ridge is half that of other vectors, which costs less on clean speech."""
-        half = len(totals["means"]) / totals["counts"][0] / 2
-        system = self.model_copy(update={"ridge": half}) if self.ridge is None else self
-        return BackendSystem._basis(system, name, totals)
 
     def _directions(self, vectors: Array, state: Arrays) -> Array:
         """A background seldom has a speaker in two sessions, so its microphones and rooms show
