@@ -3,7 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 MANIFEST ?= ../shared/corpus/corpus.csv
 
-.PHONY: demo test test-system lint bench scaling
+# The tests start many processes, and each would otherwise compile spkdask's source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow test-system lint bench scaling
 
 demo: $(VENV)/.installed  ## The main job on generated voices
 	$(BIN)/spkdask corpus synth runs/voices --speakers 24 --background-speakers 60 --tests 144
@@ -11,7 +14,10 @@ demo: $(VENV)/.installed  ## The main job on generated voices
 	$(BIN)/spkdask report runs/demo
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest -n 2 --dist loadscope -m "not system"
+	$(BIN)/pytest -n 3 --dist loadgroup -m "not slow and not system"
+
+test-slow: $(VENV)/.installed-test  ## The notebooks, S3, and runs that are killed or detached
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow
 
 test-system: $(VENV)/.installed-test  ## Network namespaces and Slurm; needs root
 	$(BIN)/pytest -m system

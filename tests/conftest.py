@@ -12,6 +12,15 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a cluster go to one process, so that it and its runs are made once."""
+    for item in items:
+        group = "local" if "local_cluster" in item.fixturenames else item.path.stem
+        group = "hosts" if item.path.parent.name == "cluster" else group
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def shared_corpus():
     folder = Path(__file__).parents[2] / "shared" / "corpus"

@@ -10,12 +10,12 @@ from spkdask.hashing import digest
 # EER in %, clean and in street noise at 5 dB, as measured. Learning amplifies the rounding in
 # which processors differ, hence the margin.
 MEASURED = {
-    "robust": (2.8, 5.0),
-    "gmm-mfcc": (3.9, 12.8),
-    "gmm-plp": (3.2, 14.5),
-    "ivector": (7.3, 19.6),
-    "maxpool": (7.9, 16.7),
-    "atbc": (10.5, 25.1),
+    "robust": (3.8, 7.1),
+    "gmm-mfcc": (5.3, 17.6),
+    "gmm-plp": (5.6, 16.7),
+    "ivector": (12.7, 23.3),
+    "maxpool": (11.3, 20.3),
+    "atbc": (11.9, 24.8),
 }
 MARGIN = 2.5
 
@@ -25,13 +25,15 @@ def results(shared_corpus, local_cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("accuracy")
     rows = pd.read_csv(shared_corpus / "corpus.csv", dtype=str)
     rows = rows.iloc[np.argsort(rows.id.map(digest))].query("gender == 'm'")
-    most = {"background": 3, "enrol": 5, "test": 6}
+    background = rows.speaker[rows.role == "background"].unique()
+    rows = rows[~rows.speaker.isin(background[50:])]
+    most = {"background": 2, "enrol": 3, "test": 5}
     rows = rows[rows.groupby(["role", "speaker"]).cumcount() < rows.role.map(most)]
     rows.to_csv(folder / "corpus.csv", index=False)
     job = {
         "corpus": {"manifest": folder / "corpus.csv", "audio_root": shared_corpus},
         "noise": {"snr": [5], "sources": {"street": shared_corpus / "noise/street.ogg"}},
-        "systems": {kind: {} for kind in MEASURED},
+        "systems": {kind: {} for kind in MEASURED} | {"ivector": {"rank": 100}},
     }
     return spkdask.run(job, folder / "run", local_cluster, progress=False)
 

@@ -7,6 +7,8 @@ from nbclient import NotebookClient
 
 from tests.systems.tiny_network import write_network
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 
 

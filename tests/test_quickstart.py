@@ -54,6 +54,7 @@ def mirror(tmp_path, monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_the_printed_commands_accept_a_speaker_and_reject_an_impostor(
     tmp_path, mirror, monkeypatch
 ):

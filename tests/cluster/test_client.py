@@ -34,6 +34,7 @@ arguments = { n_workers = 0, threads_per_worker = 1 }
 """
 
 
+@pytest.mark.slow
 def test_a_killed_client_leaves_no_process_and_its_job_resumes(
     job, out, launch, trap, run, check_scores
 ):
@@ -50,6 +51,7 @@ def test_a_killed_client_leaves_no_process_and_its_job_resumes(
     check_scores(out)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_default_run_which_listens_only_on_loopback(
     job, out, launch, trap, run, check_scores
 ):
@@ -68,6 +70,7 @@ def test_ctrl_c_stops_a_default_run_which_listens_only_on_loopback(
     check_scores(out)
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_workers_start_shows_no_traceback(job, out, launch):
     with Process(*SPKDASK, "run", job, "--out", out, "--workers", 1, **launch) as client:
         client.until(lambda: len(client.family()) > 3)
@@ -78,6 +81,7 @@ def test_ctrl_c_while_workers_start_shows_no_traceback(job, out, launch):
         assert client.output == "Interrupted. What was finished is kept.\n"
 
 
+@pytest.mark.slow
 def test_a_cluster_file_listens_only_on_loopback_and_refuses_a_second_run(
     job, out, launch, trap, run, tmp_path, check_scores
 ):
@@ -94,6 +98,7 @@ def test_a_cluster_file_listens_only_on_loopback_and_refuses_a_second_run(
     check_scores(out)
 
 
+@pytest.mark.slow
 def test_an_adaptive_cluster_that_starts_with_no_worker_scales_to_the_job(
     job, out, tmp_path, check_scores
 ):
@@ -104,6 +109,7 @@ def test_an_adaptive_cluster_that_starts_with_no_worker_scales_to_the_job(
     check_scores(out)
 
 
+@pytest.mark.slow
 def test_the_dashboard_shows_the_whole_job_by_stage_on_loopback(job, out, launch, trap):
     pytest.importorskip("bokeh")
     hold = trap("dictionary", "hold")
@@ -148,6 +154,7 @@ def test_a_step_runs_only_on_workers_that_have_its_resource(job, out):
         assert spkdask.run(tables, out, client, progress=False).score.notnull().all()
 
 
+@pytest.mark.slow
 def test_a_client_whose_scheduler_dies_says_so(job, out, launch):
     with Process(CLUSTER / "hosts.sh", "scheduler", "--port", 0, **launch) as scheduler:
         address = scheduler_address(scheduler)
@@ -163,6 +170,7 @@ def test_a_client_whose_scheduler_dies_says_so(job, out, launch):
     assert spkdask.status(out).state == "stopped"
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard(job, out, tmp_path, check_scores):
     (script := tmp_path / "script.py").write_text(
         f"import spkdask\nprint('ran')\nspkdask.run({str(job)!r}, {str(out)!r}, workers=1, "

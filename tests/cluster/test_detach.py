@@ -10,6 +10,8 @@ import spkdask
 from spkdask.store.folder import RunFolder
 from tests.cluster.processes import SPKDASK, finish, until
 
+pytestmark = pytest.mark.slow
+
 
 def reaches(out, state):
     return until(lambda: (now := spkdask.status(out)).state == state and now)

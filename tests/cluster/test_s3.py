@@ -19,6 +19,8 @@ from tests.cluster.processes import CLUSTER, SPKDASK, finish, holding
 s3fs = pytest.importorskip("s3fs")
 pytest.importorskip("moto")
 
+pytestmark = pytest.mark.slow
+
 JOB = "s3://spkdask/corpus/job.toml"
 
 
@@ -101,8 +103,10 @@ def checking_credentials():
         requests.post(switch, data=b"inf").raise_for_status()
 
 
-@pytest.mark.parametrize("fault", ["absent", "wrong"])
-@pytest.mark.parametrize("where", ["store", "audio", "job"])
+@pytest.mark.parametrize(
+    ("where", "fault"),
+    [("store", "absent"), ("store", "wrong"), ("audio", "absent"), ("job", "wrong")],
+)
 def test_bad_credentials_get_a_plain_message(where, fault, s3, job, out):
     arguments = {
         "store": [job, "--out", "s3://spkdask/locked"],

@@ -68,8 +68,15 @@ def replace_tests(experiment, edits):
     return original.id
 
 
-def test_one_recording_scores_alike_however_it_is_stored(experiment):
-    experiment.job["systems"]["robust"] = {"by_gender": False, "augment": 2}
+@pytest.fixture(scope="module")
+def robust(finished_run, tmp_path_factory):
+    """A table for one that is trained already."""
+    trained = spkdask.open_run(finished_run).trained("robust")
+    return {"trained": spkdask.save(trained, tmp_path_factory.mktemp("robust"))}
+
+
+def test_one_recording_scores_alike_however_it_is_stored(experiment, robust):
+    experiment.job["systems"]["robust"] = robust
     original = replace_tests(
         experiment,
         {
@@ -91,9 +98,9 @@ def test_one_recording_scores_alike_however_it_is_stored(experiment):
         assert (xr.corr(edited, reference, "speaker") > least).all(), name
 
 
-def test_silent_and_very_short_tests_are_listed_rejections(experiment):
+def test_silent_and_very_short_tests_are_listed_rejections(experiment, robust):
     experiment.job["noise"] = {"snr": [0], "sources": {"white": "white"}}
-    experiment.job["systems"]["robust"] = {"atoms": 4, "augment": 1}
+    experiment.job["systems"]["robust"] = robust
     edits = {
         "silent.wav": lambda x: 0 * x,
         "short.wav": lambda x: x[8000:8800],
@@ -136,7 +143,8 @@ def test_two_speakers_without_genders_and_with_3_s_of_enrolment_are_scored(exper
     rows = experiment.rows.drop(columns="gender")
     experiment.rows = rows[(rows.role == "background") | rows.speaker.isin(["spk0000", "spk0001"])]
     experiment.job["corpus"]["enrol_seconds"] = 3
-    experiment.job["systems"] = {kind: {} for kind in ("maxpool", "atbc", "gmm-plp", "robust")}
+    experiment.job["systems"] = {kind: {} for kind in ("maxpool", "atbc", "gmm-plp")}
+    experiment.job["systems"]["robust"] = {"augment": 1, "restore": False}
     results = experiment.run()
     assert np.isfinite(results.score).all()
     assert (results.eer <= 0.25).all()

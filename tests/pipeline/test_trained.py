@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import soundfile
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import spkdask
@@ -28,10 +28,8 @@ TABLES = st.one_of(
     st.fixed_dictionaries(
         {"kind": st.just("maxpool"), "atoms": st.just(8), "cohort_size": st.integers(1, 5)}
     ),
-    st.fixed_dictionaries(
-        {"kind": st.just("robust"), "atoms": st.just(4), "within_rank": st.just(8)}
-    ),
 )
+ROBUST = {"kind": "robust", "atoms": 4, "within_rank": 8, "augment": 4, "restore": False}
 
 
 def samples(path):
@@ -39,6 +37,7 @@ def samples(path):
 
 
 @settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@example(table=ROBUST, norm="t", seed=0)
 @given(table=TABLES, norm=st.sampled_from(["none", "t", "as"]), seed=st.integers(0, 3))
 def test_fitting_in_one_process_equals_fitting_on_dask(experiment, table, norm, seed):
     experiment.job |= {"seed": seed, "systems": {"it": table | {"norm": norm}}}

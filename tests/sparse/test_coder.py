@@ -99,6 +99,7 @@ def test_memory_follows_the_input_and_the_codes(n_frames, n_atoms):
     assert peak < 40e6
 
 
+@pytest.mark.slow
 def test_a_processor_without_wide_vectors_gives_the_same_codes(tmp_path):
     cases = [("nearly square", {"penalty": 0.3}), ("wide", {"n_nonzero": 4}), ("wide", {})]
     script = (
