@@ -1,4 +1,4 @@
-"""Names for the arrays that every layer passes around."""
+"""Names for the arrays that every layer passes around, and two things done to them."""
 
 from typing import Any
 
@@ -10,6 +10,11 @@ Floats = NDArray[np.float32]
 
 Arrays = dict[str, Array]
 """Features, codes, dictionaries and models are all named numeric arrays of one or more axes."""
+
+
+def expand_ranges(starts: Array | int, counts: Array) -> Array:
+    """`range(start, start + count)` for each pair, end to end."""
+    return np.arange(counts.sum()) + np.repeat(starts - np.cumsum(counts) + counts, counts)
 
 
 def frozen(arrays: Arrays) -> Arrays:

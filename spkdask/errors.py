@@ -1,5 +1,8 @@
 """The two ways in which spkdask fails on purpose."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 PROBLEMS_SHOWN = 200
 
 
@@ -22,3 +25,12 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The input is sound, but the work could not be finished. Running again resumes it."""
+
+
+@contextmanager
+def noting(problems: list[str], place: str = "") -> Iterator[None]:
+    """Add an InputError's problems to a list, and go on, so that all can be raised together."""
+    try:
+        yield
+    except InputError as error:
+        problems += [f"{place}: {problem}" if place else problem for problem in error.problems]

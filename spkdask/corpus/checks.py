@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spkdask.arrays import Array
+from spkdask.arrays import Array, expand_ranges
 from spkdask.corpus.audio import END_TOLERANCE, channel_problem, low_rate_problem, lowest_rate
-from spkdask.corpus.lists import expand_ranges
 from spkdask.corpus.pairs import pair_keys, trial_keys
 from spkdask.corpus.rows import MAX_PROBLEMS, at_line
 from spkdask.corpus.sounds import MAX_HOURS

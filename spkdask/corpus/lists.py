@@ -199,11 +199,6 @@ def _pack(lines: ArrayLike, rows: list[list[str]]) -> Block:
     return Block(np.asarray(lines, np.int32), starts, widths, cells).take(widths > 0)
 
 
-def expand_ranges(starts: Array, counts: Array) -> Array:
-    """`range(start, start + count)` for each pair, end to end."""
-    return np.arange(counts.sum()) + np.repeat(starts - np.cumsum(counts) + counts, counts)
-
-
 def is_comment(first_cell: str) -> bool:
     """`#7` may be an id and `#REF!` is a spreadsheet's error, so a comment needs its space."""
     return first_cell == "#" or first_cell.startswith("# ")

@@ -14,7 +14,7 @@ from spkdask.corpus.pairs import MAX_TRIALS
 from spkdask.corpus.rows import NO_CHANNEL, SYNTHETIC, Findings
 from spkdask.corpus.sources import BATCH_ROWS, read_lists
 from spkdask.corpus.spec import CorpusSpec
-from spkdask.errors import InputError
+from spkdask.errors import InputError, noting
 from spkdask.hashing import digest
 
 COLUMNS = [*rows.COLUMNS, "seconds", "audio_key", "digest", "fingerprint", "sample_rate"]
@@ -83,10 +83,8 @@ def load_corpus(
     _release_memory()
     problems += checks.audio_problems(table, sample_rate, upsample)
     if spec.trials is None:
-        try:
+        with noting(problems):
             trials = _every_trial(table)
-        except InputError as error:
-            problems += error.problems
     if trials is not None:
         problems += checks.trial_problems(table, trials, spec.trials)
     if problems or trials is None:

@@ -16,7 +16,7 @@ from spkdask.corpus.rows import NO_CHANNEL, ROLES, Findings, Row
 from spkdask.corpus.sides import name_tests
 from spkdask.corpus.spec import CorpusSpec
 from spkdask.corpus.trials import contradictions, parse_trials
-from spkdask.errors import InputError
+from spkdask.errors import InputError, noting
 
 BATCH_ROWS = 10_000
 _TYPES = {
@@ -44,10 +44,8 @@ def read_lists(spec: CorpusSpec, findings: Findings) -> tuple[pd.DataFrame, pd.D
                 complete = False
     table, trials = _join(parts), None
     if spec.trials is not None:
-        try:
+        with noting(findings.problems):
             trials = parse_trials(spec.trials, spec.trials_format, findings)
-        except InputError as error:
-            findings.problems += error.problems
     if spec.trials is not None and trials is not None and complete:
         listed = _listed_files(set(table["role"].unique()), trials, spec.trials, spec.audio_root)
         table = _join([table, _tabulate(listed)])

@@ -5,8 +5,9 @@ import os
 import numpy as np
 import pandas as pd
 
+from spkdask.arrays import expand_ranges
 from spkdask.corpus.layouts import LABELLED_SCORES, layouts
-from spkdask.corpus.lists import Block, expand_ranges
+from spkdask.corpus.lists import Block
 from spkdask.corpus.pairs import (
     choose_layout,
     collect,

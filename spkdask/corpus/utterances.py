@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from spkdask.arrays import Array
+from spkdask.arrays import Array, expand_ranges
 from spkdask.corpus.clips import Clip
 from spkdask.corpus.paths import is_url, open_bytes
 from spkdask.errors import RunError
@@ -32,7 +32,7 @@ def in_pieces(utterances: pd.DataFrame, rows: Array, longest: float, length: flo
         return table
     owner = np.repeat(np.arange(len(table)), counts)
     table, count = table.take(owner).reset_index(drop=True), counts[owner]
-    piece = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+    piece = expand_ranges(0, counts)
     seconds, is_cut = table["seconds"] / count, count > 1
     start = table["start"].fillna(0) + piece * seconds
     keys = table["key"].to_numpy()

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from spkdask.arrays import Arrays, Floats
+from spkdask.corpus.rows import ROLES
 from spkdask.corpus.utterances import clips_of, item_keys, sound_keys, speakers_of
 from spkdask.effects import Chain, Noise, Recording
 from spkdask.errors import InputError, RunError
@@ -25,8 +26,6 @@ from spkdask.systems.background import talkers_of
 from spkdask.systems.registry import restored, restored_parts, system_class
 from spkdask.systems.saving import load
 from spkdask.systems.trained import Trained, speaker_digests
-
-ROLES = ("background", "enrol", "test")
 
 
 class StoredRun:

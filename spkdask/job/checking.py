@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from itertools import product
 from typing import Any
@@ -16,7 +15,7 @@ from spkdask.corpus.inspection import inspect_locally
 from spkdask.corpus.load import Inspect
 from spkdask.corpus.utterances import in_pieces, sound_keys, speakers_of
 from spkdask.effects import Condition, TrainingMaterial, simulated_copies
-from spkdask.errors import InputError
+from spkdask.errors import InputError, noting
 from spkdask.hashing import hex_keys
 from spkdask.job import Job, load_job
 from spkdask.job.conditions import find_conditions, find_training
@@ -35,7 +34,7 @@ def check_inputs(job: Job, inspect: Inspect = inspect_locally) -> Inputs:
     inputs: Inputs | None = None
     sounds: dict[str, AudioFile] = {}
     upsample = any(system.preferred_rate for system in job.systems.values())
-    with _noting(problems):
+    with noting(problems):
         inputs = _read_corpus(job, inspect, upsample)
         job = inputs.job
     pyarrow.default_memory_pool().release_unused()  # the lists' text, which Arrow would hold on to
@@ -54,12 +53,12 @@ def check_inputs(job: Job, inspect: Inspect = inspect_locally) -> Inputs:
         for_tests, for_training = (
             talkers_of(inputs.rows("background"), seed) if inputs else (None, None)
         )
-        with _noting(problems):
+        with noting(problems):
             conditions[seed] = find_conditions(settings, seed=seed, talkers=for_tests, **common)
-        with _noting(problems):
+        with noting(problems):
             materials[seed] = find_training(settings, seed=seed, talkers=for_training, **common)
     for label, system in job.systems.items():
-        with _noting(problems, f"systems.{label}: "):
+        with noting(problems, f"systems.{label}"):
             system.check()
     if inputs is None:
         raise InputError(*dict.fromkeys(problems))
@@ -134,7 +133,7 @@ def _add_parts(inputs: Inputs, materials: dict[int, TrainingMaterial], problems:
         return Part(label, weight, system, background, copies, simulated[: system.enrolment_copies])
 
     for (label, system), seed in product(job.systems.items(), job.settings.axes["seed"]):
-        with _noting(problems, f"systems.{label}: "):
+        with noting(problems, f"systems.{label}"):
             saved = loaded(job.trained[label]) if label in job.trained else None
             seeded = system if saved else system.model_copy(update={"seed": seed})
             parts = seeded.parts()
@@ -197,15 +196,7 @@ def _add_outside_scores(inputs: Inputs, problems: list[str]) -> None:
     for label, files in settings.scores.items():
         inputs.outside[label] = np.full((len(inputs.cases), len(trials)), math.nan, np.float32)
         for scores, case in zip(inputs.outside[label], inputs.cases, strict=True):
-            with _noting(problems, f"scores.{label}: "):
+            with noting(problems, f"scores.{label}"):
                 if path := files.path(case.labels(settings.asked_axes)):
                     scores[:] = read_scores(path, trials)
                     inputs.notes += score_warnings(path, scores, trials)
-
-
-@contextmanager
-def _noting(problems: list[str], place: str = "") -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        problems += [place + problem for problem in error.problems]

@@ -1,9 +1,8 @@
 """From a job's tables to its conditions and its training material, with every file checked."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import NamedTuple
 
 from spkdask.corpus.clips import Clip
@@ -23,7 +22,7 @@ from spkdask.effects import (
 )
 from spkdask.effects.noises import FROM_SPEECH
 from spkdask.effects.registry import effect_class
-from spkdask.errors import InputError
+from spkdask.errors import InputError, noting
 from spkdask.frontend.level import SnrDefinition
 from spkdask.job.effects import ChannelTable, Files, NoiseSource, Side
 from spkdask.job.reading import validated
@@ -119,13 +118,7 @@ class _Finder:
         self._sounds, self._seed, self._talkers = sounds, seed, talkers
         self._responses = cache(sounds.responses)  # channels often share their rooms
         self._problems: list[str] = []
-
-    @contextmanager
-    def noting(self, place: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self._problems += [f"{place}: {problem}" for problem in error.problems]
+        self.noting = partial(noting, self._problems)
 
     def raise_problems(self) -> None:
         if self._problems:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from spkdask.arrays import Array
+from spkdask.arrays import Array, expand_ranges
 from spkdask.corpus.utterances import speakers_of
 from spkdask.effects import Chain, Condition
 from spkdask.hashing import digest, joined_keys, text_keys
@@ -115,8 +115,7 @@ class Inputs:
         ]
         counts = np.diff(starts, append=len(tests))[test_of]
         trial_of = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-        piece = np.arange(len(trial_of)) - (np.cumsum(counts) - counts)[trial_of]
-        return trial_of, (tests.index[0] + starts[test_of[trial_of]] + piece).astype(np.int32)
+        return trial_of, expand_ranges(tests.index[0] + starts[test_of], counts).astype(np.int32)
 
     def speech_keys(self, keys: Array) -> Array:
         """Every row's key, joined with its speaker's."""

@@ -14,7 +14,7 @@ from spkdask.corpus.clips import Clip
 from spkdask.corpus.paths import exists, file_system
 from spkdask.effects import Response
 from spkdask.effects.noises import BUILT_IN_NOISES
-from spkdask.errors import InputError
+from spkdask.errors import InputError, noting
 from spkdask.frontend.filters import direct_sound
 from spkdask.hashing import digest
 from spkdask.job.effects import Files, NoiseSource
@@ -58,11 +58,9 @@ class Sounds:
         found: list[Found] = []
         problems: list[str] = []
         for path, file in self.described(source).items():
-            try:
+            with noting(problems):
                 self._require_usable(path, file, channel)
                 found.append(use(path, file, channel))
-            except InputError as error:
-                problems += error.problems
         if problems:
             raise InputError(*problems)
         return found

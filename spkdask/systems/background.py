@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from spkdask.arrays import Array
+from spkdask.arrays import Array, expand_ranges
 from spkdask.corpus.clips import Clip
 from spkdask.corpus.utterances import clips_of, speakers_of
 from spkdask.errors import InputError
@@ -52,8 +52,7 @@ class Enrolments:
 
     def take(self, chosen: Array) -> Self:
         counts = self.counts[chosen]
-        shifts = np.repeat(self._starts[chosen] - (np.cumsum(counts) - counts), counts)
-        rows = self.rows[shifts + np.arange(len(shifts))]
+        rows = self.rows[expand_ranges(self._starts[chosen], counts)]
         return type(self)([self.speakers[at] for at in chosen], counts, rows)
 
     def totals(self, by_row: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from spkdask.arrays import Arrays
-from spkdask.errors import PROBLEMS_SHOWN, InputError
+from spkdask.errors import PROBLEMS_SHOWN, InputError, noting
 from spkdask.hashing import digest, file_digest
 from spkdask.systems.backend import BackendSystem
 from spkdask.systems.base import File, Stage
@@ -30,10 +30,8 @@ class Imported(BackendSystem):
         file = self._file()
         problems: list[str] = []
         for name in ids:
-            try:
+            with noting(problems):
                 file.vector(name)
-            except InputError as error:
-                problems += error.problems
             if len(problems) >= PROBLEMS_SHOWN:
                 raise InputError(*problems[: PROBLEMS_SHOWN - 1], "the other ids were not checked")
         if problems:
