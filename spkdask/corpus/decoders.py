@@ -139,11 +139,12 @@ class _FFmpegSound(Sound):
             f"WAV), or {TRUNCATED}"
         )
         try:
-            self.file = stack.enter_context(
-                av.open(container, "r", format=demuxer, metadata_errors="ignore")
-            )
+            self.file = stack.enter_context(av.open(container, "r", format=demuxer))
             self.stream = self.file.streams.audio[0]
-            self.rate, self.channels = self.stream.rate, self.stream.channels
+            self.rate, self.channels = (
+                self.stream.codec_context.rate,
+                self.stream.codec_context.channels,
+            )
         except IndexError:
             raise InputError(f"{name}: holds no audio; replace it or leave it out") from None
         except (av.FFmpegError, AttributeError, OSError):

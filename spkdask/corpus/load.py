@@ -80,7 +80,7 @@ def load_corpus(
     problems += checks.list_problems(table)
     table["gender"] = _share_genders(table)
     _describe_audio(table, inspect or inspect_locally)
-    _release_memory()
+    release_memory()
     problems += checks.audio_problems(table, sample_rate, upsample)
     if spec.trials is None:
         with noting(problems):
@@ -91,7 +91,7 @@ def load_corpus(
         raise InputError(*problems)
     table = table[[name for name in COLUMNS if name in table]]
     trials = _describe_trials(table, trials)
-    _release_memory()
+    release_memory()
     table["audio_key"] = _audio_keys(table)
     speakers = table["speaker"][table["role"] != "background"].unique()
     if len(speakers) == 1 and speakers[0]:
@@ -113,11 +113,11 @@ def _pop_rows(table: pd.DataFrame, name: str, rows: Array) -> pd.api.extensions.
     column = table.pop(name).array
     if column.dtype == "str":
         column = pd.array(column.__arrow_array__().combine_chunks(), "str")
-    _release_memory()
+    release_memory()
     return column.take(rows)
 
 
-def _release_memory() -> None:
+def release_memory() -> None:
     """Arrow keeps what it has freed until it is told, so the steps' peaks would add up."""
     pa.default_memory_pool().release_unused()
 

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow
 
 from spkdask.corpus import AudioFile, Corpus, load_corpus, read_scores, score_warnings
 from spkdask.corpus.inspection import inspect_locally
-from spkdask.corpus.load import Inspect
+from spkdask.corpus.load import Inspect, release_memory
 from spkdask.corpus.utterances import in_pieces, sound_keys, speakers_of
 from spkdask.effects import Condition, TrainingMaterial, simulated_copies
 from spkdask.errors import InputError, noting
@@ -37,7 +36,7 @@ def check_inputs(job: Job, inspect: Inspect = inspect_locally) -> Inputs:
     with noting(problems):
         inputs = _read_corpus(job, inspect, upsample)
         job = inputs.job
-    pyarrow.default_memory_pool().release_unused()  # the lists' text, which Arrow would hold on to
+    release_memory()
 
     def inspect_sounds(paths: list[str]) -> list[AudioFile]:
         found = pd.DataFrame(inspect(paths), columns=AudioFile._fields).itertuples(index=False)

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING, Any, cast
 
+from spkdask.corpus.load import release_memory
 from spkdask.errors import InputError, RunError
 from spkdask.hashing import digest
 from spkdask.pipeline.monitor import ClusterLostError, Monitor
@@ -144,6 +145,7 @@ def build_graph(keys: dict[Task, Key], site: Site, resources: set[str]) -> "High
     from dask.task_spec import DataNode, TaskRef
     from dask.task_spec import Task as Node
 
+    release_memory()
     writers = {batch: task for task in _outputs(list(keys)) for batch in task.batches}
     root = ("job", site.key)
     nodes: dict[Key, Any] = {root: DataNode(root, site)}

@@ -34,6 +34,7 @@ def read(path, **options):
 
 def write_with_ffmpeg(path, codec, rate=8000, **options):
     with av.open(str(path), "w", options=options) as container:
+        container.metadata["title"] = "Cafe call"
         stream = container.add_stream(codec, rate=rate, layout="mono")
         frame = av.AudioFrame.from_ndarray(CHIRP[None], format="s16", layout="mono")
         frame.sample_rate = rate
@@ -99,6 +100,13 @@ def test_m4a_is_read_through_the_extra(tmp_path):
     np.testing.assert_array_equal(read(path), EXPECTED)
     np.testing.assert_array_equal(read(path, start=1, end=2), EXPECTED[8000:16000])
     assert inspect_audio(path).frames == len(CHIRP)
+
+
+def test_a_tag_that_is_not_utf8_does_not_stop_the_extra(tmp_path):
+    write_with_ffmpeg(path := tmp_path / "a.m4a", "alac")
+    before, after = path.read_bytes().split(b"Cafe")
+    path.write_bytes(before + "Café".encode("latin-1") + after)
+    np.testing.assert_array_equal(read(str(path)), EXPECTED)
 
 
 def test_shorten_coded_sphere_is_read_through_the_extra(folder):
