@@ -10,7 +10,7 @@ FOLDER = Path(__file__).parents[1] / "runs" / "notebooks"
 
 def example_job() -> dict:
     voices = FOLDER / "voices"
-    synthesize(voices, speakers=8, background_speakers=12, enrol_seconds=24, background_seconds=8)
+    synthesize(voices, speakers=8, background_speakers=12, enrol_seconds=24, background_seconds=12)
     return {
         "corpus": {"manifest": voices / "corpus.csv", "trials": voices / "trials.txt"},
         "noise": {"snr": [10, 0], "sources": {"white": "white", "babble": "babble"}},
