@@ -7,6 +7,7 @@ import scipy.special
 
 from spkdask.arrays import Floats
 from spkdask.jit import kernel
+from spkdask.simd import WIDTH, broadcast, load, store, where_greater
 
 
 def with_deltas(frames: Floats, *, orders: int) -> Floats:
@@ -38,7 +39,7 @@ def warp(frames: Floats, *, window: int) -> Floats:
     sliding rather than shrinks. Tied values share their mean rank.
     """
     quantiles = _normal_quantiles(min(window, len(frames)))
-    return _warp(np.ascontiguousarray(frames.T), quantiles)
+    return _warp(np.ascontiguousarray(frames, np.float32), quantiles)
 
 
 @lru_cache(maxsize=512)
@@ -47,17 +48,32 @@ def _normal_quantiles(window: int) -> Floats:
 
 
 @kernel
-def _warp(tracks: Floats, quantiles: Floats) -> Floats:
-    window = (len(quantiles) + 1) // 2
-    count = tracks.shape[1]
-    warped = np.empty((count, len(tracks)), np.float32)
-    for i in range(len(tracks)):
-        track = tracks[i]
+def _warp(frames: Floats, quantiles: Floats) -> Floats:
+    count, window = len(frames), (len(quantiles) + 1) // 2
+    half, last_start = window // 2, count - window
+    track, balances = np.zeros(count + WIDTH, np.float32), np.empty(count + WIDTH, np.float32)
+    warped = np.empty_like(frames)
+    for i in range(frames.shape[1]):
         for t in range(count):
-            start = min(max(t - window // 2, 0), count - window)
-            around, value = track[start : start + window], track[t]
-            balance = np.int32(0)
-            for k in range(window):
-                balance = np.int32(balance + (around[k] < value) - (around[k] > value))
-            warped[t, i] = quantiles[window - 1 + balance]
+            track[t] = frames[t, i]
+        # In this order, each stretch overwrites the lanes that the one before spilled into it.
+        _balance(track, 0, half, 0, False, window, balances)
+        _balance(track, half, half + last_start, 0, True, window, balances)
+        _balance(track, half + last_start, count, last_start, False, window, balances)
+        for t in range(count):
+            warped[t, i] = quantiles[window - 1 + int(balances[t])]
     return warped
+
+
+@kernel
+def _balance(
+    track: Floats, first: int, end: int, start: int, slides: bool, window: int, balances: Floats
+) -> None:
+    """How many more in its window are below each value than above. `start` is `first`'s window."""
+    for t in range(first, end, WIDTH):
+        values, below, above = load(track, (t,)), broadcast(0), broadcast(0)
+        for k in range(start, start + window):
+            others = load(track, (k + t - first,)) if slides else broadcast(track[k])
+            below = where_greater(values, others, below + 1, below)
+            above = where_greater(others, values, above + 1, above)
+        store(balances, (t,), below - above)

@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spkdask.arrays import Array, Floats
-from spkdask.sparse.products import combine, find_peak, keep_larger
-from spkdask.sparse.simd import (
+from spkdask.simd import (
     WIDTH,
     Vector,
     broadcast,
@@ -32,6 +31,7 @@ from spkdask.sparse.simd import (
     vectors_for,
     where_greater,
 )
+from spkdask.sparse.products import combine, find_peak, keep_larger
 
 LEAST_ENERGY = np.float32(1e-7)
 """Rounding hides any less of a unit atom outside the span of the atoms in use."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from spkdask.arrays import Array, Floats
 from spkdask.jit import kernel
-from spkdask.sparse.simd import (
+from spkdask.simd import (
     WIDTH,
     Vector,
     aligned,

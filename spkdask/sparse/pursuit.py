@@ -12,17 +12,7 @@ import numpy as np
 
 from spkdask.arrays import Array, Floats
 from spkdask.jit import kernel
-from spkdask.sparse.active_set import (
-    PROGRESS,
-    ActiveSet,
-    aim,
-    lasso_finish,
-    lasso_step,
-    omp_finish,
-    omp_step,
-)
-from spkdask.sparse.products import find_peak, keep_larger, match, multiply, transpose
-from spkdask.sparse.simd import (
+from spkdask.simd import (
     WIDTH,
     aligned,
     broadcast,
@@ -33,6 +23,16 @@ from spkdask.sparse.simd import (
     store,
     vectors_for,
 )
+from spkdask.sparse.active_set import (
+    PROGRESS,
+    ActiveSet,
+    aim,
+    lasso_finish,
+    lasso_step,
+    omp_finish,
+    omp_step,
+)
+from spkdask.sparse.products import find_peak, keep_larger, match, multiply, transpose
 
 ROUNDING = np.float32(1e-6)
 """Correlations within this share of a frame's largest are equal, as far as float32 can tell."""

@@ -6,10 +6,10 @@ import numpy as np
 
 from spkdask.arrays import Array, Floats
 from spkdask.jit import kernel
+from spkdask.simd import WIDTH, aligned, inlined, vectors_for
 from spkdask.sparse.checks import Sparsity
 from spkdask.sparse.products import best_atoms, multiply, pack
 from spkdask.sparse.pursuit import Problem, pursue
-from spkdask.sparse.simd import WIDTH, aligned, inlined, vectors_for
 
 GRAM_ATOMS = 4096
 """The largest dictionary that gets a Gram matrix (64 MB)."""

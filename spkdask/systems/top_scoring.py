@@ -11,8 +11,8 @@ import numpy as np
 
 from spkdask.arrays import Array, Arrays, Floats
 from spkdask.jit import kernel
+from spkdask.simd import WIDTH, broadcast, load, store, where_greater
 from spkdask.sparse.products import combine, multiply, pack
-from spkdask.sparse.simd import WIDTH, broadcast, load, store, where_greater
 from spkdask.systems.mixture import moment_blocks, ordered_bits
 
 SMALLEST_LOG_RATIO = np.float32(-40)  # keeps exponentials clear of slow, denormal numbers
