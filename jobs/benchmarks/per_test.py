@@ -33,10 +33,9 @@ def main(out: str) -> None:
     segments = sorted(set(run.results.segment.values[run.results.gender == gender]))
     chosen = segments[:: max(1, len(segments) // TESTS)]
     noise, snr = run.results.noise.values[-1], run.results.snr.values[-1]
-    audio = {
-        "clean": [run.audio(segment).values for segment in chosen],
-        f"{noise} {snr:g} dB": [run.audio(each, noise=noise, snr=snr).values for each in chosen],
-    }
+    audio = {"clean": [run.audio(segment).values for segment in chosen]}
+    if snr < float("inf"):
+        audio[f"{noise} {snr:g} dB"] = [run.audio(x, noise=noise, snr=snr).values for x in chosen]
     systems = list(run.catalog.systems)
     print(f"| CPU ms a test | {' | '.join(systems)} |\n|---|{'--:|' * len(systems)}")
     for name, tests in audio.items():
