@@ -14,6 +14,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -138,6 +139,17 @@ class Trials:
                 counts["scored" if ranking else "not scored"] += 1
         return counts
 
+    def pairs(self, people: list[Person], line: Line) -> Counter:
+        """The same counts for `same`, on one recording from each of two sessions."""
+        counts: Counter = Counter()
+        for one, other in product(people, repeat=2):
+            true = one is other
+            for path in other.some_calls(TRUE_CALLS if true else one.gender == other.gender):
+                found = self.verifier.same(line(one.enrolment[0]), line(path), sample_rate=RATE)
+                counts[true, found.accept] += 1
+                counts["not scored" if found.score is None else "scored"] += 1
+        return counts
+
 
 def settings(
     trials: Trials, people: list[Person], corpus: Path, half: int
@@ -149,7 +161,7 @@ def settings(
     shared: dict[str, Line] = {
         "As recorded": desk,
         "Telephone": telephone,
-        "One room": partial(in_room, room),
+        "One room": cache(partial(in_room, room)),
     }
     if half:
         shared["900–1500 Hz stopped"] = band_stop
@@ -175,14 +187,19 @@ def settings(
         trials.enrol(few, telephone)
         yield "Telephone", "5 enrolled, and 15 at a desk", trials.call(few, strangers, telephone)
 
-    for at, person in enumerate(claimed[:8]):
+    for name, (at, person) in product(("Telephone", "One room"), enumerate(claimed)):
+        line = shared[name]
         trials.start_from(trials.empty)
-        trials.enrol([person], telephone)
-        if not at:
-            yield "Telephone", "1 enrolled", trials.call([person], strangers, telephone)
-        others = [telephone(other.calls[0]) for other in claimed[at + 1 : at + 9]]
+        trials.enrol([person], line)
+        if not at and line is telephone:
+            yield name, "1 enrolled", trials.call([person], strangers, line)
+        others = [line(other.calls[0]) for other in (2 * claimed)[at + 1 : at + 9]]
         trials.verifier.adapt(others, sample_rate=RATE)
-        yield "Telephone", "1 enrolled, 8 adapted", trials.call([person], strangers, telephone)
+        yield name, "1 enrolled, 8 adapted", trials.call([person], strangers, line)
+
+    trials.start_from(trials.empty)
+    trials.verifier.adapt([desk(other.calls[0]) for other in strangers], sample_rate=RATE)
+    yield "As recorded, by `same`", "9 or 10 adapted", trials.pairs(claimed, desk)
 
     trials.start_from(saved["As recorded"])
     for name, track in list(tracks.items())[half::2]:

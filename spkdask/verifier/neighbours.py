@@ -73,6 +73,7 @@ class Neighbours:
     """Each one's mean score for the others' probes."""
     offset: float
     """How much higher than theirs the speaker's model scores other people."""
+    offset_error: float
 
     @classmethod
     def among(cls, voices: Array, claimed: Array, same_gender: Array, local: LocalVoices) -> Self:
@@ -89,10 +90,16 @@ class Neighbours:
         others = table @ weights - table.diagonal() * weights
         offset = weights @ claimed[voices] - weights @ others / (1 - weights @ weights)
         chance = local.spread * np.sqrt(weights @ weights)
-        offset -= np.clip(offset, -chance, chance)
         if offset < 0:  # the other gender's probes score low with any model of this one
-            offset *= weights @ same_gender
-        return cls(voices, weights, same_gender, others / (1 - weights), float(offset))
+            offset = min(offset + chance, 0) * (weights @ same_gender)
+            error = OFFSET_ERROR * offset
+        else:
+            # Among enrolled voices, an offset within chance is none. Among `adapt`'s, whose
+            # models are of one recording, one is expected, and chance may hide as much again.
+            enrolled = weights @ local.named[voices]
+            offset += (1 - 2 * enrolled) * min(offset, chance)
+            error = OFFSET_ERROR * offset * enrolled
+        return cls(voices, weights, same_gender, others / (1 - weights), offset, error)
 
     def deviations(self, scores: Array | float, theirs: Array, spread: float) -> Array:
         """By how many predicted spreads `scores` (...) exceed an impostor's predicted score.
@@ -113,9 +120,7 @@ class Neighbours:
         variance = (count * residuals**2 @ weights + RUN_WEIGHT * spread**2) / (
             freedom + RUN_WEIGHT
         )
-        return (scores - level) / np.sqrt(
-            variance * (1 + 1 / count) + (OFFSET_ERROR * self.offset) ** 2
-        )
+        return (scores - level) / np.sqrt(variance * (1 + 1 / count) + self.offset_error**2)
 
 
 def other_people(

@@ -52,6 +52,17 @@ def test_a_model_that_scores_everyone_higher_than_short_local_ones_do_is_held_ba
     assert neighbours.deviations(8, np.full(8, 4), 1.0) < 0.5
 
 
+def test_a_long_model_among_adapts_short_ones_lets_no_more_impostors_in():
+    """It scores everyone on the line a little higher than they do, and more widely."""
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(200):
+        local = local_voices(rng.normal(2, 1, (8, 8)), [PITCH + 0.3] * 8, named=False)
+        neighbours = find_neighbours(np.arange(8), rng.normal(3, 1.3, 8), "", PITCH, local)
+        theirs = rng.normal(2, 1, (100, len(neighbours.voices)))
+        shares.append(neighbours.deviations(rng.normal(3, 1.3, 100), theirs, 1.0) > ONE_PERCENT)
+    assert np.mean(shares) < 0.035
+
+
 def test_a_speakers_own_recordings_are_left_out_but_not_other_people_on_their_line():
     close = np.arange(14) < 6
     table, claimed = 7.0 * np.outer(close, close), 7.0 * close
