@@ -143,8 +143,10 @@ class Trials:
         """The same counts for `same`, on one recording from each of two sessions."""
         counts: Counter = Counter()
         for one, other in product(people, repeat=2):
+            if one.gender != other.gender:
+                continue
             true = one is other
-            for path in other.some_calls(TRUE_CALLS if true else one.gender == other.gender):
+            for path in other.some_calls(TRUE_CALLS if true else 1):
                 found = self.verifier.same(line(one.enrolment[0]), line(path), sample_rate=RATE)
                 counts[true, found.accept] += 1
                 counts["not scored" if found.score is None else "scored"] += 1
@@ -187,12 +189,13 @@ def settings(
         trials.enrol(few, telephone)
         yield "Telephone", "5 enrolled, and 15 at a desk", trials.call(few, strangers, telephone)
 
+    trials.start_from(saved["Telephone"], keeping=claimed[:1])
+    yield "Telephone", "1 enrolled", trials.call(claimed[:1], strangers, telephone)
+
     for name, (at, person) in product(("Telephone", "One room"), enumerate(claimed)):
         line = shared[name]
         trials.start_from(trials.empty)
         trials.enrol([person], line)
-        if not at and line is telephone:
-            yield name, "1 enrolled", trials.call([person], strangers, line)
         others = [line(other.calls[0]) for other in (2 * claimed)[at + 1 : at + 9]]
         trials.verifier.adapt(others, sample_rate=RATE)
         yield name, "1 enrolled, 8 adapted", trials.call([person], strangers, line)

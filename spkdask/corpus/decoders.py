@@ -141,10 +141,8 @@ class _FFmpegSound(Sound):
         try:
             self.file = stack.enter_context(av.open(container, "r", format=demuxer))
             self.stream = self.file.streams.audio[0]
-            self.rate, self.channels = (
-                self.stream.codec_context.rate,
-                self.stream.codec_context.channels,
-            )
+            codec = self.stream.codec_context
+            self.rate, self.channels = codec.rate, codec.channels
         except IndexError:
             raise InputError(f"{name}: holds no audio; replace it or leave it out") from None
         except (av.FFmpegError, AttributeError, OSError):
